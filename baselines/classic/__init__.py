@@ -1,0 +1,5 @@
+"""EgoTaskQA's comparison baselines, on precomputed features."""
+
+from harness.registry import ModelEntry
+
+MODELS: list[ModelEntry] = []

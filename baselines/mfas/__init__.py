@@ -1,0 +1,5 @@
+"""MFAS, its ablations, EgoVLPv2 and EgoVLP."""
+
+from harness.registry import ModelEntry
+
+MODELS: list[ModelEntry] = []

@@ -1,0 +1,5 @@
+"""Baselines that see no video."""
+
+from harness.registry import ModelEntry
+
+MODELS: list[ModelEntry] = []

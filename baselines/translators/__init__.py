@@ -1,0 +1,5 @@
+"""Task translators."""
+
+from harness.registry import ModelEntry
+
+MODELS: list[ModelEntry] = []

@@ -1,0 +1,1 @@
+"""The evaluation loop, the training loop and what they run on."""

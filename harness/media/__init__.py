@@ -1,0 +1,1 @@
+"""Video, audio, faces and features by frame index, and their cache. Nothing here imports torch."""

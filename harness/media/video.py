@@ -1,0 +1,146 @@
+"""Frames by index, exactly: frame i is the i-th picture shown, whatever the timestamps say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from harness.errors import MediaError
+from harness.hashing import file_stamp
+
+MAX_PIXELS = 8192 * 8192
+
+
+@dataclass(frozen=True)
+class Index:
+    timestamps: np.ndarray
+    """Of the frames shown, in order."""
+    keyframes: np.ndarray
+
+
+def damaged(path: Path, problem: str) -> MediaError:
+    return MediaError(f"{path}: {problem}. Download or copy it again.")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[InputContainer]:
+    try:
+        # The prefix and the whitelist keep a name or a playlist from being read as an address.
+        with av.open(
+            f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+        ) as container:
+            yield container
+    except FileNotFoundError:
+        raise MediaError(f"{path} is missing. Download it, or check the data folder.") from None
+    except av.FFmpegError as error:
+        raise damaged(path, f"not a readable video ({error.strerror})") from None
+
+
+def frame_count(path: Path) -> int:
+    return len(index(path).timestamps)
+
+
+def index(path: Path) -> Index:
+    return _scan(path, file_stamp(path))
+
+
+@lru_cache(maxsize=64)
+def _scan(path: Path, _stamp: str) -> Index:
+    with opened(path) as container:
+        stream = _video_stream(container, path)
+        shown, keyframes, packets = [], [], 0
+        for packet in container.demux(stream):
+            if not packet.size:
+                continue
+            if packet.is_corrupt:
+                raise damaged(path, f"truncated or damaged at frame {packets}")
+            if packet.pts is None:
+                raise MediaError(f"{path}: its frames have no timestamps. Convert it to MP4.")
+            packets += 1
+            if packet.is_keyframe:
+                keyframes.append(packet.pts)
+            if not packet.is_discard:
+                shown.append(packet.pts)
+        # The header's own count includes frames that an edit list cuts away, which the demuxer's index omits.
+        listed = min(stream.frames, len(stream.index_entries))
+        if packets < listed:
+            raise damaged(path, f"truncated, with {packets} of {listed} frames")
+    if not shown or not keyframes:
+        raise damaged(path, "it holds no frames")
+    return Index(np.sort(shown), np.sort(keyframes))
+
+
+def _video_stream(container: InputContainer, path: Path) -> av.VideoStream:
+    if not container.streams.video or container.streams.video[0].codec_context is None:
+        raise damaged(path, "no video stream")
+    stream = container.streams.video[0]
+    codec = stream.codec_context
+    if codec.width * codec.height > MAX_PIXELS:
+        raise MediaError(
+            f"{path}: {codec.width}x{codec.height} is over the limit of 8192x8192. Scale it down."
+        )
+    return stream
+
+
+def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each distinct index, in rising order, with its upright RGB picture [height, width, 3]."""
+    wanted = sorted(set(map(int, indices)))
+    found = index(path)
+    if wanted and not 0 <= wanted[0] <= wanted[-1] < len(found.timestamps):
+        raise MediaError(
+            f"{path} has {len(found.timestamps)} frames, but frames {wanted[0]} to {wanted[-1]} are needed. "
+            "Check that the video and the annotations are of the same release."
+        )
+    with opened(path) as container:
+        stream = _video_stream(container, path)
+        stream.codec_context.thread_count = 1
+        converter = VideoReformatter()
+        frames = _decode(container, stream, found, found.timestamps[wanted].tolist())
+        for number in wanted:
+            frame = next(frames, None)
+            if frame is None:
+                raise damaged(path, f"frame {number} is damaged")
+            picture = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            yield number, np.rot90(picture, frame.rotation // 90)
+
+
+def _decode(
+    container: InputContainer, stream: av.VideoStream, found: Index, wanted: list[int]
+) -> Iterator[av.VideoFrame]:
+    """Yield the frames with these timestamps, and stop short at one that is lost or rests on damage."""
+    targets = set(wanted)
+    reached: int | None = None
+
+    def frames_from(keyframe: int) -> Iterator[av.VideoFrame]:
+        nonlocal reached
+        container.seek(keyframe, stream=stream)
+        for packet in container.demux(stream):
+            if packet.is_keyframe and packet.pts is not None:
+                reached = packet.pts
+            # No other frame is predicted from a non-reference frame, so an unwanted one need not be decoded.
+            stream.codec_context.skip_frame = "DEFAULT" if packet.pts in targets else "NONREF"
+            yield from stream.decode(packet)
+
+    frames: Iterator[av.VideoFrame] = iter(())
+    intact = True
+    for timestamp in wanted:
+        keyframe = int(found.keyframes[max(np.searchsorted(found.keyframes, timestamp, "right") - 1, 0)])
+        if reached is None or keyframe > reached:
+            frames, intact = frames_from(keyframe), True
+        for frame in frames:
+            intact = not frame.is_corrupt and (intact or frame.key_frame)
+            if frame.pts is not None and frame.pts >= timestamp:
+                break
+        else:
+            return
+        if frame.pts != timestamp or not intact:
+            return
+        yield frame

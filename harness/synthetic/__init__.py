@@ -1,0 +1,1 @@
+"""Miniature synthetic datasets, written in the official file formats."""

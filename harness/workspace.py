@@ -1,0 +1,92 @@
+"""The working folder: where its data, runs and cache are, from the optional `harness.toml`."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import platformdirs
+from msgspec import Struct
+
+from harness import registry
+from harness.errors import HarnessError
+from harness.files import read_text
+from harness.settings import NonNegative
+
+if TYPE_CHECKING:
+    from harness.benchmarks.base import Benchmark
+
+CONFIG = "harness.toml"
+
+PathLike = str | os.PathLike[str]
+
+
+class Config(Struct, forbid_unknown_fields=True):
+    runs: str = "runs"
+    cache: str | None = None
+    cache_gb: NonNegative = 100
+    decode_timeout: NonNegative = 600
+    """Seconds that decoding one unit may take."""
+    data: dict[str, str] = {}
+    """A folder per benchmark or dataset."""
+    models: dict[str, dict[str, Any]] = {}
+    """Settings per model. A table inside, named after a benchmark, holds its settings there."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    config: Config
+    runs: Path
+
+    @classmethod
+    def open(cls, runs: PathLike | None = None) -> "Workspace":
+        """The current folder. `runs` overrides where runs and checkpoints go."""
+        folder, config = Path.cwd(), Config()
+        if (path := folder / CONFIG).is_file():
+            try:
+                config = msgspec.convert(tomllib.loads(read_text(path)), Config)
+            except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
+                raise HarnessError(
+                    f"{path}: {error}. Its keys are {', '.join(Config.__struct_fields__)}; "
+                    "write a path with backslashes in single quotes."
+                ) from None
+        return cls(folder, config, Path(runs or config.runs).expanduser())
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.runs / "checkpoints"
+
+    @property
+    def cache(self) -> Path:
+        chosen = os.environ.get("HARNESS_CACHE") or self.config.cache
+        return (
+            self.folder / Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("ego-harness")
+        )
+
+    def model_settings(self, model: str, benchmark: str) -> dict[str, Any]:
+        table = self.config.models.get(model, {})
+        common = {key: value for key, value in table.items() if not isinstance(value, dict)}
+        return common | table.get(benchmark, {})
+
+    def benchmark(
+        self, name: str, data: PathLike | None = None, protocol: str = "default", edition: str | None = None
+    ) -> "Benchmark":
+        entry = registry.benchmark(name)
+        cls = entry.load()
+        if entry.data:
+            return cls(entry.name, entry.data, protocol, edition)
+        data = data or self.config.data.get(entry.name) or self.config.data.get(entry.dataset)
+        if not data:
+            raise HarnessError(
+                f'Where is the {entry.name} data? Give --data DIR, or put {entry.dataset} = "DIR" under [data] in '
+                f"{CONFIG}.\n{cls.source}\nTo try the harness without it, run `harness demo`."
+            )
+        folder = Path(data).expanduser().resolve()
+        if not folder.is_dir():
+            raise HarnessError(
+                f"{folder} is not a folder. Give the one that holds the download.\n{cls.source}"
+            )
+        return cls(entry.name, folder, protocol, edition)
