@@ -2,8 +2,4 @@
 
 from baselines import actions, classic, mfas, simple, social, t5, translators, vlm
 
-MODELS = [
-    entry
-    for family in (mfas, simple, classic, t5, vlm, social, actions, translators)
-    for entry in family.MODELS
-]
+MODELS = [entry for family in (mfas, simple, classic, t5, vlm, social, actions, translators) for entry in family.MODELS]

@@ -100,15 +100,9 @@ def benchmark(name: str) -> BenchmarkEntry:
 def load_object(target: str) -> Any:
     """Import `module:name` or `path/to/file.py:name`."""
     location, _, name = target.rpartition(":")
-    module = (
-        _import_file(Path(location).resolve())
-        if location.endswith(".py")
-        else importlib.import_module(location)
-    )
+    module = _import_file(Path(location).resolve()) if location.endswith(".py") else importlib.import_module(location)
     if not hasattr(module, name):
-        classes = [
-            key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
-        ]
+        classes = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown(f"class in {location}:", name, classes)
     return getattr(module, name)
 

@@ -65,9 +65,7 @@ def resolve(cls: type[S], *layers: Mapping[str, Any]) -> S:
 def _convert(key: str, value: Any, type: Any) -> Any:
     kind = msgspec.inspect.type_info(type)
     given = value
-    if isinstance(value, str) and isinstance(
-        kind, msgspec.inspect.CollectionType | msgspec.inspect.TupleType
-    ):
+    if isinstance(value, str) and isinstance(kind, msgspec.inspect.CollectionType | msgspec.inspect.TupleType):
         given = [item.strip() for item in value.split(",") if item.strip()]
     try:
         converted = msgspec.convert(given, type, strict=False)

@@ -62,9 +62,7 @@ class Workspace:
     @property
     def cache(self) -> Path:
         chosen = os.environ.get("HARNESS_CACHE") or self.config.cache
-        return (
-            self.folder / Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("ego-harness")
-        )
+        return self.folder / Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("ego-harness")
 
     def model_settings(self, model: str, benchmark: str) -> dict[str, Any]:
         table = self.config.models.get(model, {})
@@ -86,7 +84,5 @@ class Workspace:
             )
         folder = Path(data).expanduser().resolve()
         if not folder.is_dir():
-            raise HarnessError(
-                f"{folder} is not a folder. Give the one that holds the download.\n{cls.source}"
-            )
+            raise HarnessError(f"{folder} is not a folder. Give the one that holds the download.\n{cls.source}")
         return cls(entry.name, folder, protocol, edition)

@@ -8,9 +8,7 @@ import typer
 from harness.errors import UsageError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Runs = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where runs and checkpoints are. [default: ./runs]")
-]
+Runs = Annotated[Path | None, typer.Option(metavar="DIR", help="Where runs and checkpoints are. [default: ./runs]")]
 Data = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The download, as it came. [default: from harness.toml]")
 ]

@@ -18,9 +18,7 @@ LEVELS = 256
 """Steps per grey level in a stored frame. Official pipelines resize in float, so 8 bits would change the input."""
 
 
-def resize(
-    picture: np.ndarray, size: tuple[int, int], window: tuple[slice, slice] | None = None
-) -> np.ndarray:
+def resize(picture: np.ndarray, size: tuple[int, int], window: tuple[slice, slice] | None = None) -> np.ndarray:
     """Bilinear resizing without antialiasing, as torch and OpenCV do it, of only the part inside `window`."""
     for axis, keep in enumerate(window or (slice(None), slice(None))):
         length = picture.shape[axis]
@@ -54,9 +52,7 @@ def spread(length: int, count: int, rng: np.random.Generator | None = None) -> n
 def unit_length(unit: Unit) -> int:
     length = (frame_count(unit.path) if unit.stop is None else unit.stop) - unit.start
     if length <= 0:
-        raise MediaError(
-            f"{unit.path}: no frames lie between {unit.start} and {unit.stop}. Check the annotation."
-        )
+        raise MediaError(f"{unit.path}: no frames lie between {unit.start} and {unit.stop}. Check the annotation.")
     return length
 
 

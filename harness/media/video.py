@@ -84,9 +84,7 @@ def _video_stream(container: InputContainer, path: Path) -> av.VideoStream:
     stream = container.streams.video[0]
     codec = stream.codec_context
     if codec.width * codec.height > MAX_PIXELS:
-        raise MediaError(
-            f"{path}: {codec.width}x{codec.height} is over the limit of 8192x8192. Scale it down."
-        )
+        raise MediaError(f"{path}: {codec.width}x{codec.height} is over the limit of 8192x8192. Scale it down.")
     return stream
 
 

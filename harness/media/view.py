@@ -56,7 +56,5 @@ class Features(View, frozen=True):
 
     def _store(self, unit: Unit) -> FeatureStore:
         if unit.store is None:
-            raise MediaError(
-                f"{unit.path} comes with no {self.name} features. Use a model that reads the video."
-            )
+            raise MediaError(f"{unit.path} comes with no {self.name} features. Use a model that reads the video.")
         return unit.store

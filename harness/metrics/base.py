@@ -60,8 +60,6 @@ class Mean(Ratio):
     scale: float = 100.0
 
     def measure(self, predictions: Sequence[Any], targets: Sequence[Any]) -> np.ndarray:
-        scores = (
-            self.score(prediction, target) for prediction, target in zip(predictions, targets, strict=True)
-        )
+        scores = (self.score(prediction, target) for prediction, target in zip(predictions, targets, strict=True))
         rows = [(0, 0) if score is None else (self.scale * score, 1) for score in scores]
         return np.array(rows, dtype=np.float64).reshape(-1, 2)

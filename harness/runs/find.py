@@ -12,9 +12,7 @@ from harness.runs.record import RECORD, Record, Run
 def all_runs(root: Path) -> list[Run]:
     """The finished runs in a runs folder, oldest first."""
     runs = [Run.open(path.parent) for path in sorted(root.glob(f"*/{RECORD}"))]
-    return sorted(
-        (run for run in runs if run.record.status == "complete"), key=lambda run: run.record.created
-    )
+    return sorted((run for run in runs if run.record.status == "complete"), key=lambda run: run.record.created)
 
 
 def conditions(record: Record) -> dict[str, Any]:
@@ -81,9 +79,7 @@ def find(
         raise UsageError(f"{name} has no finished run on that benchmark, split and protocol in {root}.")
     if len(groups) > 1:
         described = [conditions(group[0].record) | method(group[0].record) for group in groups]
-        listed = "".join(
-            f"\n  {g[0].folder}  {d}" for g, d in zip(groups, differences(described), strict=True)
-        )
+        listed = "".join(f"\n  {g[0].folder}  {d}" for g, d in zip(groups, differences(described), strict=True))
         raise UsageError(
             f"{name} stands for runs that differ in more than the seed. Give a folder, or narrow it down with "
             f"--benchmark, --split or --protocol:{listed}"

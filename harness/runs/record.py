@@ -41,9 +41,7 @@ def parse_versioned(content: bytes, type: type[T], path: Path, newest: int) -> T
     """Parse one of our own documents, unless a later release wrote it."""
     found = parse_json(content, _Versioned, path).format
     if found > newest:
-        raise HarnessError(
-            f"{path} has format {found}, and this release reads up to {newest}. Upgrade ego-harness."
-        )
+        raise HarnessError(f"{path} has format {found}, and this release reads up to {newest}. Upgrade ego-harness.")
     return parse_json(content, type, path)
 
 
@@ -155,9 +153,7 @@ class Run:
 
     def require_complete(self) -> None:
         if self.record.status != "complete":
-            raise HarnessError(
-                f"{self.folder} is a partial run. Repeat its `harness run` command to finish it."
-            )
+            raise HarnessError(f"{self.folder} is a partial run. Repeat its `harness run` command to finish it.")
 
     def _intact(self, name: str) -> Path:
         self.require_complete()
