@@ -1,0 +1,130 @@
+"""Predictions made elsewhere, matched to a split's samples: each sample exactly once."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness.benchmarks.base import Benchmark
+from harness.errors import HarnessError, first_few
+from harness.runs.record import PREDICTIONS, RECORD, Line
+from harness.samples import Sample
+from harness.tabular import TEXT_SUFFIXES, TableRow, as_text, read_table
+
+ID = ("id", "question_id", "sample_id", "q_uid", "unique_id")
+# Not `answer`: files that hold a model's output often hold the true answer under that name.
+PREDICTION = ("prediction", "pred")
+
+
+def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample]) -> list[Line]:
+    """One parsed line per sample, in the samples' order.
+
+    A prediction is None only in a run's own file, where it marks a sample whose media could not be read.
+    """
+    rows = _match(path, read_table(path, (ID, PREDICTION)), samples)
+    from_run = path.name == PREDICTIONS and path.with_name(RECORD).is_file()
+    from_text = path.suffix.lower() in TEXT_SUFFIXES
+    lines = []
+    for sample, row in zip(samples, rows, strict=True):
+        value = row.get(*PREDICTION)
+        if value is not None or not from_run:
+            try:
+                value = _parse(value, from_text, benchmark, sample)
+            except ValueError as error:
+                raise row.error(f"the prediction for {sample.id} is {_shown(value)}: {error}. Correct it.") from None
+        lines.append(Line(sample.id, value, _confidence(row)))
+    return lines
+
+
+def _match(path: Path, rows: Sequence[TableRow], samples: Sequence[Sample]) -> list[TableRow]:
+    identify = _identifier(samples)
+    found: dict[str, TableRow] = {}
+    strangers = []
+    for row in rows:
+        id = identify(as_text(row.get(*ID)))
+        if id is None:
+            strangers.append(row)
+        elif (first := found.setdefault(id, row)) is not row:
+            raise row.error(f"the id {id} already has a prediction, at {first.place}. Keep one of them.")
+    if strangers:
+        others = f", nor are {len(strangers) - 1:,} more" if len(strangers) > 1 else ""
+        raise strangers[0].error(
+            f"the id {_shown(strangers[0].get(*ID))} is not in this split{others}. Its ids look like "
+            f"{samples[0].id!r}. Check --benchmark and --split, and that a spreadsheet has not rewritten the ids."
+        )
+    if missing := [sample.id for sample in samples if sample.id not in found]:
+        raise HarnessError(
+            f"{path} has no prediction for {len(missing):,} of the {len(samples):,} samples: {first_few(missing)}. "
+            "Add them: a score over part of a split cannot be compared with others."
+        )
+    return [found[sample.id] for sample in samples]
+
+
+def _identifier(samples: Sequence[Sample]) -> Callable[[str], str | None]:
+    """From an id as written to the sample's. 7, 7.0 and 007 are one id, unless the split has two of them."""
+    exact = {sample.id for sample in samples}
+    by_number = defaultdict(list)
+    for id in exact:
+        by_number[_plain_number(id)].append(id)
+
+    def identify(written: str) -> str | None:
+        if written in exact:
+            return written
+        candidates = by_number[_plain_number(written)]
+        return candidates[0] if len(candidates) == 1 else None
+
+    return identify
+
+
+def _plain_number(text: str) -> str:
+    whole = re.fullmatch(r"0*(\d+)(?:[.,]0{1,2})?", text)
+    return whole[1] if whole else text
+
+
+def _parse(value: Any, from_text: bool, benchmark: Benchmark, sample: Sample) -> Any:
+    if value is None or not _finite(value):
+        raise ValueError("expected a prediction, and this is a missing or non-finite value")
+    try:
+        return benchmark.parse(value, sample)
+    except ValueError:
+        # A CSV cell is text wherever the benchmark takes text, and only otherwise a number or a list.
+        if not from_text:
+            raise
+        return _parse(_typed(value), False, benchmark, sample)
+
+
+def _typed(cell: str) -> Any:
+    """The number or the JSON that a cell spells, or else its text. A decimal comma counts as a point."""
+    if re.fullmatch(r"[-+]?\d+", cell):
+        return int(cell)
+    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell):
+        return float(cell.replace(",", "."))
+    try:
+        return msgspec.json.decode(cell)
+    except (msgspec.DecodeError, RecursionError):
+        return cell
+
+
+def _finite(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
+
+
+def _confidence(row: TableRow) -> float | None:
+    written = as_text(row.get("confidence"))
+    if not written:
+        return None
+    value = _typed(written)
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise row.error(f"the confidence is {_shown(written)}. Give a probability from 0 to 1, or leave it out.")
+    return float(value)
+
+
+def _shown(value: Any) -> str:
+    text = "null" if value is None else repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
