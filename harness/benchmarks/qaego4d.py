@@ -1,0 +1,185 @@
+"""QAEgo4D: open questions about what happened at one moment of an 8-minute clip."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta, Struct
+
+from harness.benchmarks.qaego4d_download import FEATURES, FPS, Download, nlq_name
+from harness.benchmarks.questions import OpenQuestions
+from harness.errors import HarnessError, MediaError, first_few
+from harness.files import read_json
+from harness.metrics.free_text import FREE_TEXT_ACCURACY, same_meaning
+from harness.metrics.text import BLEU_4, EXACT_ACCURACY, METEOR, ROUGE_L
+from harness.samples import Answer, Query, Sample
+
+if TYPE_CHECKING:
+    from harness.media.view import View
+    from harness.metrics.base import Metric
+
+ANSWERS = "answers.json"
+EDITIONS = {"original": "annotations.{}.json", "groundvqa": "annotations.QaEgo4D_{}.json"}
+QUESTION_WORDS = ("what", "where", "how", "who", "which", "when", "why")
+AUXILIARIES = ("did", "do", "does", "is", "are", "am", "was", "were", "have", "has", "had")
+YES_NO, OTHER, SEEN, UNSEEN = "yes/no", "other", "evidence seen", "evidence not seen"
+
+Timecode = Annotated[str, Meta(pattern=r"^\d{1,4}:\d\d\.\d\d?$")]
+"""Minutes, seconds and frames, as `M:SS.FF`."""
+
+
+class Annotation(Struct):
+    video_id: str
+    """Ego4D's clip_uid, despite the name."""
+    sample_id: str
+    question: str
+    answer: str | int
+    moment_start_frame: float | None = None
+    moment_end_frame: float | None = None
+    moment_start: Timecode | None = None
+    moment_end: Timecode | None = None
+    video_uid: str | None = None
+
+    def evidence(self) -> tuple[float, float] | None:
+        if self.moment_start_frame is not None and self.moment_end_frame is not None:
+            # These are seconds times 30, and a rounding error must not move a frame out of the window.
+            return round(self.moment_start_frame, 6), round(self.moment_end_frame, 6)
+        if self.moment_start and self.moment_end:
+            return _frame(self.moment_start), _frame(self.moment_end)
+        return None
+
+
+def _frame(timecode: str) -> float:
+    minutes, seconds, frames = map(float, re.split("[:.]", timecode))
+    return (60 * minutes + seconds) * FPS + frames
+
+
+def question_word(question: str) -> str:
+    """The first question word, so that "In what location" counts as `what`; "Did I ..." is `yes/no`."""
+    words = re.findall("[a-z]+", question.lower().replace("whom", "who").replace("whose", "who"))
+    if words and words[0] in AUXILIARIES:
+        return YES_NO
+    return next((word for word in words if word in QUESTION_WORDS), OTHER)
+
+
+def _clean(text: object) -> str:
+    """What the official join does to questions and answers."""
+    return str(text).replace("\n", "").replace(",", "").strip()
+
+
+class QAEgo4D(OpenQuestions):
+    slices = {
+        **dict.fromkeys((*QUESTION_WORDS, YES_NO, OTHER), "Question word"),
+        **dict.fromkeys((SEEN, UNSEEN), "Sampled frames"),
+    }
+    source = (
+        f"Sign the QAEgo4D agreement (https://github.com/lbaermann/qaego4d) to get {ANSWERS}, and the Ego4D licence\n"
+        "(https://ego4d-data.org). Then `pip install ego4d` and run\n"
+        f"  ego4d -o ROOT --version v1 --datasets annotations clips {FEATURES} --benchmarks EM\n"
+        f"Put {ANSWERS} or annotations.{{train,val,test}}.json in ROOT, and give ROOT."
+    )
+
+    @classmethod
+    def metrics(cls, protocol: str) -> Sequence[Metric]:
+        return FREE_TEXT_ACCURACY if protocol == "free-text" else EXACT_ACCURACY, BLEU_4, METEOR, ROUGE_L
+
+    @cached_property
+    def download(self) -> Download:
+        return Download(self.data)
+
+    def editions(self) -> list[str]:
+        files = {edition: list(map(name.format, self.splits)) for edition, name in EDITIONS.items()}
+        files["original"].append(ANSWERS)
+        return [edition for edition, names in files.items() if self.download.find(*names)] or ["original"]
+
+    def read(self, split: str) -> list[Sample]:
+        path = self._annotation_file(split)
+        annotations = self._join(path, split)[0] if path.name == ANSWERS else read_json(path, list[Annotation])
+        if blank := [row.sample_id for row in annotations if not str(row.answer).strip() or not row.question.strip()]:
+            raise HarnessError(f"{path}: the question or answer of {first_few(blank)} is empty. Get the file again.")
+        clips = {clip: place for place, clip in enumerate(dict.fromkeys(row.video_id for row in annotations))}
+        return [
+            Sample(
+                row.sample_id,
+                (self.download.unit(row.video_id, split),),
+                Query(row.question),
+                Answer(str(row.answer), row.evidence()),
+                cluster=row.video_uid or self.download.recording(row.video_id),
+                tags=(question_word(row.question),),
+            )
+            for row in sorted(annotations, key=lambda row: clips[row.video_id])
+        ]
+
+    def parse(self, value: Any, sample: Sample) -> str:
+        # The official scorer also takes a ranked list, and scores its first answer.
+        return super().parse(value[0] if isinstance(value, list) and value else value, sample)
+
+    def view_tags(self, sample: Sample, views: Mapping[str, View]) -> tuple[str, ...]:
+        from harness.media.frames import Frames
+
+        [unit], evidence = sample.units, sample.target.evidence
+        sampled = [view for view in views.values() if isinstance(view, Frames)]
+        if evidence and sampled:
+            with suppress(MediaError):
+                frames = (frame - unit.start for view in sampled for frame in view.indices(unit, None).tolist())
+                return (SEEN if any(evidence[0] <= frame <= evidence[1] for frame in frames) else UNSEEN,)
+        return ()
+
+    def remarks(self, split: str) -> list[str]:
+        path = self._annotation_file(split)
+        if path.name == ANSWERS and (lost := self._join(path, split)[1]):
+            return [f"{nlq_name(split)} has no query for {first_few(lost)}, so the official join leaves them out."]
+        return []
+
+    def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
+        near = sum(
+            isinstance(text, str) and text != sample.target.text and same_meaning(text, sample.target)
+            for sample, text in zip(samples, predictions, strict=True)
+        )
+        if not near or self.protocol == "free-text":
+            return []
+        return [
+            f"{near:,} of {len(samples):,} answers differ from the reference only in form, such as case or punctuation. "
+            "The official accuracy counts them as wrong; --protocol free-text counts them as right."
+        ]
+
+    def _annotation_file(self, split: str) -> Path:
+        names = [EDITIONS[self.edition].format(split), *[ANSWERS] * (self.edition == "original")]
+        if path := self.download.find(*names):
+            return path
+        raise self.missing(f"There is no {' or '.join(names)} in {self.data}, or up to two folders below it.")
+
+    def _join(self, path: Path, split: str) -> tuple[list[Annotation], list[str]]:
+        """The answers with their NLQ queries, and the ids of those that NLQ lacks."""
+        answers = read_json(path, dict[str, dict[str, str | int]]).get(split, {})
+        nlq = self.download.nlq(split)
+        if nlq is None:
+            raise self.missing(f"{path} holds no questions. They are in {nlq_name(split)}, which {self.data} lacks.")
+        queries = {
+            f"{annotation.annotation_uid}_{position}": (clip.clip_uid, query)
+            for video in nlq.videos
+            for clip in video.clips
+            for annotation in clip.annotations
+            for position, query in enumerate(annotation.language_queries)
+        }
+        lost = [sample_id for sample_id in answers if sample_id not in queries]
+        if len(lost) > len(answers) / 100:
+            raise self.missing(
+                f"{self.download.find(nlq_name(split))} lacks {len(lost):,} of the {len(answers):,} {split} questions "
+                f"that {path} answers ({first_few(lost, 3)}). QAEgo4D needs the annotations of Ego4D v1."
+            )
+        annotations = []
+        for sample_id, (clip_uid, query) in queries.items():
+            if query.query and sample_id in answers:
+                start, end = (
+                    None if time is None else time * FPS for time in (query.clip_start_sec, query.clip_end_sec)
+                )
+                annotations.append(
+                    Annotation(clip_uid, sample_id, _clean(query.query), _clean(answers[sample_id]), start, end)
+                )
+        return annotations, lost
