@@ -1,0 +1,1 @@
+"""Tables, the leaderboard page and snapshots, all made from run records."""
