@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, takewhile
 from pathlib import Path
 
 import av
@@ -17,6 +18,11 @@ from harness.errors import MediaError
 from harness.hashing import file_stamp
 
 MAX_PIXELS = 8192 * 8192
+SHORT = 1000
+"""Packets up to which reading them all is as quick as consulting the file's table."""
+REORDER = 128
+"""Packets by which a frame may be stored away from where it is shown. Encoders stay within 32."""
+KEYFRAME, DISCARD = 1, 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,34 @@ class Index:
     timestamps: np.ndarray
     """Of the frames shown, in order."""
     keyframes: np.ndarray
+    first: int = 0
+    """The number of the first of these frames, where they are a stretch of the file."""
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+
+@dataclass(frozen=True)
+class _Table:
+    """An MP4's list of packets, for a codec that stores frames out of order: it lacks the times they are shown at."""
+
+    times: np.ndarray
+    """When each packet is decoded."""
+    shown: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.shown.sum())
+
+    def around(self, container: InputContainer, first: int, last: int) -> Index:
+        """An index that holds for these frames and those between, from reading only the packets near them."""
+        stream = container.streams.video[0]
+        near = np.flatnonzero(self.shown)[[first, last]] + (-REORDER, REORDER)
+        start, stop = self.times.take(near, mode="clip").tolist()
+        container.seek(start, stream=stream)
+        packets = takewhile(lambda packet: packet.dts <= stop, _packets(container, stream))
+        rows = ((packet.dts, packet.pts, packet.is_keyframe, packet.is_discard) for packet in packets)
+        dts, pts, key, discard = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 4).T
+        return Index(np.sort(pts[discard == 0]), np.sort(pts[key == 1]), int(self.shown[self.times < dts[0]].sum()))
 
 
 def damaged(path: Path, problem: str) -> MediaError:
@@ -45,34 +79,70 @@ def opened(path: Path) -> Iterator[InputContainer]:
 
 
 def frame_count(path: Path) -> int:
-    return len(index(path).timestamps)
+    return len(_survey(path, file_stamp(path)))
 
 
 def index(path: Path) -> Index:
-    return _scan(path, file_stamp(path))
+    return _whole_index(path, file_stamp(path))
 
 
 @lru_cache(maxsize=64)
-def _scan(path: Path, _stamp: str) -> Index:
+def _whole_index(path: Path, stamp: str) -> Index:
+    found = _survey(path, stamp)
+    if isinstance(found, Index):
+        return found
+    with opened(path) as container:
+        return found.around(container, 0, len(found) - 1)
+
+
+@lru_cache(maxsize=64)
+def _survey(path: Path, _stamp: str) -> Index | _Table:
+    """What the file holds, from its own table where that is exact and spares reading a long file."""
     with opened(path) as container:
         stream = _video_stream(container, path)
-        shown, keyframes, packets = [], [], 0
-        for packet in container.demux(stream):
-            if not packet.size:
-                continue
-            if packet.is_corrupt:
-                raise damaged(path, f"truncated or damaged at frame {packets}")
-            if packet.pts is None:
-                raise MediaError(f"{path}: its frames have no timestamps. Convert it to MP4.")
-            packets += 1
-            if packet.is_keyframe:
-                keyframes.append(packet.pts)
-            if not packet.is_discard:
-                shown.append(packet.pts)
-        # The header's own count includes frames that an edit list cuts away, which the demuxer's index omits.
-        listed = min(stream.frames, len(stream.index_entries))
-        if packets < listed:
-            raise damaged(path, f"truncated, with {packets} of {listed} frames")
+        if "mp4" in container.format.name and len(stream.index_entries) > SHORT:
+            if found := _from_table(container, stream):
+                return found
+            container.seek(stream.index_entries[0].timestamp, stream=stream)
+        return _scan(container, stream, path)
+
+
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    return (packet for packet in container.demux(stream) if packet.size)
+
+
+def _from_table(container: InputContainer, stream: av.VideoStream) -> Index | _Table | None:
+    """None unless the file ends where its table does: it may be truncated, or go on in fragments."""
+    rows = ((entry.timestamp, entry.flags) for entry in stream.index_entries if entry.size)
+    times, flags = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 2).T
+    shown, key = flags & DISCARD == 0, flags & KEYFRAME != 0
+    if not shown.any() or not key.any() or (np.diff(times) <= 0).any():
+        return None
+    container.seek(int(times[-1]), stream=stream)
+    tail = [(packet.dts, packet.pts) for packet in _packets(container, stream) if not packet.is_corrupt]
+    if not tail or [dts for dts, _ in tail] != times[-len(tail) :].tolist():
+        return None
+    if stream.codec_context.codec.reorder or any(dts != pts for dts, pts in tail):
+        return _Table(times.copy(), shown)
+    return Index(times[shown], times[key])
+
+
+def _scan(container: InputContainer, stream: av.VideoStream, path: Path) -> Index:
+    shown, keyframes, packets = [], [], 0
+    for packet in _packets(container, stream):
+        if packet.is_corrupt:
+            raise damaged(path, f"truncated or damaged at frame {packets}")
+        if packet.pts is None:
+            raise MediaError(f"{path}: its frames have no timestamps. Convert it to MP4.")
+        packets += 1
+        if packet.is_keyframe:
+            keyframes.append(packet.pts)
+        if not packet.is_discard:
+            shown.append(packet.pts)
+    # The header's own count includes frames that an edit list cuts away, which the demuxer's index omits.
+    listed = min(stream.frames, len(stream.index_entries))
+    if packets < listed:
+        raise damaged(path, f"truncated, with {packets} of {listed} frames")
     if not shown or not keyframes:
         raise damaged(path, "it holds no frames")
     return Index(np.sort(shown), np.sort(keyframes))
@@ -91,17 +161,21 @@ def _video_stream(container: InputContainer, path: Path) -> av.VideoStream:
 def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each distinct index, in rising order, with its upright RGB picture [height, width, 3]."""
     wanted = sorted(set(map(int, indices)))
-    found = index(path)
-    if wanted and not 0 <= wanted[0] <= wanted[-1] < len(found.timestamps):
+    found = _survey(path, file_stamp(path))
+    if not wanted:
+        return
+    if not 0 <= wanted[0] <= wanted[-1] < len(found):
         raise MediaError(
-            f"{path} has {len(found.timestamps)} frames, but frames {wanted[0]} to {wanted[-1]} are needed. "
+            f"{path} has {len(found)} frames, but frames {wanted[0]} to {wanted[-1]} are needed. "
             "Check that the video and the annotations are of the same release."
         )
     with opened(path) as container:
         stream = _video_stream(container, path)
         stream.codec_context.thread_count = 1
+        if isinstance(found, _Table):
+            found = found.around(container, wanted[0], wanted[-1])
         converter = VideoReformatter()
-        frames = _decode(container, stream, found, found.timestamps[wanted].tolist())
+        frames = _decode(container, stream, found, found.timestamps[np.subtract(wanted, found.first)].tolist())
         for number in wanted:
             frame = next(frames, None)
             if frame is None:
