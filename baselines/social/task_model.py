@@ -1,0 +1,66 @@
+"""What the three social task models have in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from harness.errors import UsageError
+from harness.media.view import View
+from harness.model import Frozen, Model, finite
+from harness.settings import Fraction, NonNegative, Positive, Recipe
+
+
+class SocialRecipe(Recipe, frozen=True):
+    epochs: Positive = 40
+    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    learning_rate: NonNegative = 5e-4
+    weight_decay: NonNegative = 0.0
+    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    warmup: Fraction = 0.0
+    positive_weight: Fraction = 0.5
+    """The weight of a positive sample in the loss; a negative one has the rest."""
+    size: Positive = 224
+    """The side of a face crop."""
+    channels: Positive = 64
+    """Of the face network's first stage."""
+    width: Positive = 256
+    """Of the features that a translator reads."""
+
+
+class TaskModel(Model):
+    """A two-class model whose per-frame features a translator can read."""
+
+    stream: ClassVar[str]
+    tapped_tasks: ClassVar[Sequence[str]] = ("ttm", "lam", "asd")
+    """The tasks whose units hold what the backbone needs."""
+    side_views: ClassVar[Mapping[str, View]] = {}
+
+    @property
+    def tap_widths(self) -> dict[str, int]:
+        return {self.stream: self.settings.width}
+
+    def taps(self, task: str) -> dict[str, Frozen]:
+        """The features [frames, width] of each unit of a benchmark with this task."""
+        if task not in self.tapped_tasks:
+            raise UsageError(
+                f"The {self.stream} model follows a face, so it can help only with: {', '.join(self.tapped_tasks)}. "
+                f"Choose another auxiliary for {task}."
+            )
+        return {self.stream: self.tap()}
+
+    def tap(self) -> Frozen:
+        raise NotImplementedError
+
+    def cross_entropy(self, logits: Tensor, labels: Sequence[bool]) -> Tensor:
+        positive = self.settings.positive_weight
+        weights = torch.tensor([1 - positive, positive]).to(logits.device, non_blocking=True)
+        classes = torch.tensor(labels, dtype=torch.long).to(logits.device, non_blocking=True)
+        return F.cross_entropy(logits.float(), classes, weights)
+
+
+def probabilities(logits: Tensor) -> Tensor:
+    """Of the second class, in float64: float32 rounds confident answers to 1, and mAP would see them as ties."""
+    return finite(logits).softmax(-1)[..., 1]
