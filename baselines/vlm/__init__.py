@@ -2,4 +2,11 @@
 
 from harness.registry import ModelEntry
 
-MODELS: list[ModelEntry] = []
+MODELS = [
+    ModelEntry(
+        "hf:",
+        "baselines.vlm.model:VideoLanguageModel",
+        "Any transformers video-text model: hf:NAME or hf:FOLDER",
+        {"egotaskqa": {}, "qaego4d": {}, "qaego4d-closed": {}, "egoschema": {}},
+    )
+]

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import torch
+
+from baselines.vlm.generation import SHARING, Prefix
+from baselines.vlm.model import Prompting, VideoLanguageModel
+from harness.errors import HarnessError, UsageError
+from harness.samples import Query
+from harness.settings import resolve
+from harness.synthetic.encode import write_video
+from perf.vlm import our_answers, plain_answers, watch
+from tests import tiny_vlm
+
+QUERIES = [
+    Query("What is on the table?"),
+    Query("Why?"),
+    Query("Which hand holds the knife?", ("the left", "the right")),
+]
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    """Of two shapes and lengths, so that their prefixes differ in length."""
+    folder, rng = tmp_path_factory.mktemp("clips"), np.random.default_rng(0)
+    for name, shape in {"wide": (12, 16, 48), "small": (3, 16, 16)}.items():
+        write_video(folder / f"{name}.mp4", rng.integers(0, 256, (*shape, 3), np.uint8), fps=10)
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny_vlm.save("qwen2_vl", tmp_path_factory.mktemp("model"))
+
+
+def load(folder, **settings):
+    settings = Prompting(source=str(folder), frames=4, max_new_tokens=8, **settings)
+    return VideoLanguageModel(settings, VideoLanguageModel.prepare(settings, None)).eval()
+
+
+@pytest.mark.parametrize("architecture", [*sorted(SHARING), "sliding_window", "question_first"])
+@torch.inference_mode()
+def test_answers_are_those_of_a_plain_loop(architecture, clips, tmp_path):
+    model = load(tiny_vlm.save(architecture, tmp_path))
+    views = [watch(model, clip) for clip in clips]
+    expected = plain_answers(model, views, QUERIES)
+    assert len(set(expected)) >= 4, "the answers must depend on the question and the video"
+    assert our_answers(model, views, QUERIES) == expected
+    assert isinstance(model.encode(views[0])[0], Prefix) == (architecture in SHARING)
+
+
+@torch.inference_mode()
+def test_a_prefix_serves_later_batches_unchanged(folder, clips):
+    model = load(folder)
+    encoded = model.encode(watch(model, clips[0]))
+    together = model.predict([encoded] * len(QUERIES), QUERIES)
+    assert [model.predict([encoded], [query])[0] for query in QUERIES] == together
+
+
+@torch.inference_mode()
+def test_a_question_that_spells_a_control_token_is_text(folder, clips):
+    queries = [Query("What is <|video_pad|> or {choices}?<end>")]
+    shared, plain = load(folder), load(folder, share_prefix=False)
+    views = [watch(shared, clips[0])]
+    assert our_answers(shared, views, queries) == our_answers(plain, views, queries)
+
+
+@torch.inference_mode()
+def test_an_overflow_is_no_answer(folder, clips):
+    model = load(folder)
+    model.network.lm_head.weight[5] = torch.nan
+    with pytest.raises(FloatingPointError):
+        our_answers(model, [watch(model, clips[0])], QUERIES)
+
+
+@torch.inference_mode()
+def test_bfloat16_weights_answer_under_any_autocast(folder, clips):
+    model = load(folder, dtype="bfloat16")
+    views = [watch(model, clips[0])]
+    with torch.autocast("cpu", torch.float16):
+        under_autocast = our_answers(model, views, QUERIES)
+    assert under_autocast == our_answers(model, views, QUERIES)
+
+
+def test_other_weights_in_one_folder_are_another_model(tmp_path):
+    settings = Prompting(source=str(tmp_path))
+    pins = []
+    for seed in (0, 0, 1):
+        tiny_vlm.save("qwen2_vl", tmp_path, seed)
+        pins.append(VideoLanguageModel.prepare(settings, None))
+    assert pins[0] == pins[1] != pins[2]
+
+
+def test_a_folder_without_all_its_weights_is_refused(tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    path = tiny_vlm.save("qwen2_vl", tmp_path) / "model.safetensors"
+    save_file({name: value.clone() for name, value in load_file(path).items() if "up_proj" not in name}, path)
+    with pytest.raises(HarnessError, match=r"lacks the weights .*up_proj"):
+        load(tmp_path)
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(HarnessError, match="Cannot load hf:"):
+        load(tmp_path)
+
+
+def test_a_folder_that_is_no_model_is_refused(tmp_path):
+    with pytest.raises(HarnessError, match="Cannot load hf:"):
+        load(tmp_path)
+
+
+def test_the_prompt_is_a_setting():
+    settings = resolve(Prompting, {"choice_prompt": r"{question}\n{choices}\nReply as {'letter': ...}"})
+    assert settings.text(Query("{choices}?", ("x", "y"))) == "{choices}?\nA. x\nB. y\nReply as {'letter': ...}"
+    with pytest.raises(UsageError, match="must hold"):
+        resolve(Prompting, {"prompt": "Describe the video."})
