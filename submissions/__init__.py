@@ -1,1 +1,23 @@
-"""Challenge file formats."""
+"""The file formats of the challenge servers, as pure functions on parsed JSON documents."""
+
+from submissions.anticipation import LTA, Taxonomy
+from submissions.base import Format, MalformedError, Reading, RepeatedKeyError, parse
+from submissions.egoschema import EGOSCHEMA
+from submissions.social import LAM, TTM
+from submissions.state_change import OSCC, PNR, Window
+
+__all__ = [
+    "EGOSCHEMA",
+    "LAM",
+    "LTA",
+    "OSCC",
+    "PNR",
+    "TTM",
+    "Format",
+    "MalformedError",
+    "Reading",
+    "RepeatedKeyError",
+    "Taxonomy",
+    "Window",
+    "parse",
+]
