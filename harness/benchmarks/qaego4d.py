@@ -144,7 +144,7 @@ class QAEgo4D(OpenQuestions):
         if not near or self.protocol == "free-text":
             return []
         return [
-            f"{near:,} of {len(samples):,} answers differ from the reference only in form, such as case or punctuation. "
+            f"{near:,} of {len(samples):,} answers differ from the reference only in form, such as letter case. "
             "The official accuracy counts them as wrong; --protocol free-text counts them as right."
         ]
 

@@ -38,7 +38,7 @@ def write(folder: Path, tiny: bool) -> None:
     import h5py
 
     rng = np.random.default_rng(0)
-    looks = rng.normal(size=(len(PALETTE), FEATURE_WIDTH))
+    looks = rng.normal(0, 0.1, (len(PALETTE), FEATURE_WIDTH))
     answers: dict[str, dict[str, str]] = {}
     videos: dict[str, list[dict[str, Any]]] = {"train": [], "val": []}
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,7 @@ def write(folder: Path, tiny: bool) -> None:
                 pictures = (PALETTE[shown, None, None] + texture).astype(np.uint8)
                 write_video(folder / "v1" / "clips" / f"clip-{uid}.mp4", pictures)
                 rows = looks[shown.reshape(-1, FEATURE_STRIDE).max(1)]
-                features[f"clip-{uid}"] = (rows + rng.normal(0, 0.3, rows.shape)).astype(np.float32)
+                features[f"clip-{uid}"] = (rows + rng.normal(0, 0.03, rows.shape)).astype(np.float32)
                 answers[split] |= {f"{uid}_{position}": text for position, text in enumerate(texts)}
                 clip = {
                     "clip_uid": f"clip-{uid}",

@@ -1,0 +1,65 @@
+"""The configuration, tokenizer and weights of a T5 or a Longformer, from the Hugging Face hub or a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer
+
+from baselines.t5 import MINIATURE
+from baselines.writing import END, START, Vocabulary, whole_words
+from harness.errors import HarnessError, first_few
+from harness.model import Assets, Setup
+
+MINIATURES: dict[str, dict[str, Any]] = {
+    "t5": {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "dropout_rate": 0.0},
+    "longformer": {
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4,
+        "attention_window": 16,
+        "max_position_embeddings": 4098,
+        "hidden_dropout_prob": 0.0,
+        "attention_probs_dropout_prob": 0.0,
+    },
+}
+
+
+def describe(source: str, kind: str, setup: Setup) -> Assets:
+    """All that building the network takes, so that a checkpoint runs without the hub."""
+    if source == MINIATURE:
+        tokenizer = whole_words(text for sample in setup.train for text in (sample.query.text, sample.target.text))
+        return {"config": MINIATURES[kind] | {"vocab_size": len(Vocabulary(tokenizer))}, "tokenizer": tokenizer}
+    with _loading(source):
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if config.model_type != kind:
+            raise ValueError(f"it is a {config.model_type} model, and a {kind} model is needed")
+        if kind == "t5" and (config.pad_token_id, config.eos_token_id) != (START, END):
+            raise ValueError("its special tokens are not T5's")
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False).backend_tokenizer.to_str()
+    return {"config": config.to_dict(), "tokenizer": tokenizer}
+
+
+def load_into(network: Any, source: str, **options: Any) -> None:
+    """Give every tensor of `network` its pretrained value. A miniature keeps its random ones."""
+    if source == MINIATURE:
+        return
+    with _loading(source):
+        pretrained, report = type(network).from_pretrained(source, output_loading_info=True, **options)
+        if report["missing_keys"]:
+            raise ValueError(f"it lacks the weights {first_few(sorted(report['missing_keys']), 3)}")
+    weights = pretrained.state_dict()
+    network.load_state_dict({name: weights[name] for name in network.state_dict()})
+
+
+@contextmanager
+def _loading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise HarnessError(
+            f"Cannot load {source}: {cause}. Check the name and the network, or download the model elsewhere and "
+            "give its folder in place of the name."
+        ) from None
