@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,7 +106,7 @@ def within(frames: np.ndarray, segments: Iterable[Segment]) -> np.ndarray:
 
 
 def probability(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise ValueError("expected a probability from 0 to 1; put logits through a softmax or a sigmoid first")
     return float(value)
 
