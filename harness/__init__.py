@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.commands.ask import ask as ask
+    from harness.commands.attach import attach as attach
     from harness.commands.cache import cache as cache
     from harness.commands.check import check as check
     from harness.commands.compare import compare as compare
@@ -26,7 +27,7 @@ __version__ = "0.1.0"
 
 _COMMANDS = (
     *("list", "check", "train", "run", "score", "ask", "demo", "cache", "dataset"),
-    *("compare", "table", "report", "snapshot", "export", "validate"),
+    *("compare", "table", "report", "snapshot", "export", "validate", "attach"),
 )
 
 

@@ -127,3 +127,9 @@ def write_json(path: Path, value: object, indent: int = 2) -> None:
 
 def write_jsonl(path: Path, rows: Iterable[object]) -> None:
     write_bytes(path, b"".join(to_json(row) + b"\n" for row in rows))
+
+
+def slug(*parts: object) -> str:
+    """A folder name that is safe on any system."""
+    text = "-".join(map(str, parts))
+    return "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in text).strip("-")[:100]

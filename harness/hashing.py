@@ -2,12 +2,16 @@
 
 import ast
 import sys
+import uuid
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
 from harness.files import to_json
+
+_LIBRARIES = {"torch", "torchvision", "transformers", "msgspec", *sys.stdlib_module_names}
 
 
 def digest(*values: object) -> str:
@@ -30,50 +34,61 @@ def file_stamp(path: Path) -> str:
     """Changes when the file does, without reading it: a dataset can hold terabytes of video."""
     try:
         status = path.stat()
+    except NotADirectoryError:
+        return file_stamp(path.parent)  # A member of a zip archive.
     except OSError:
         return "missing"
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 @cache
-def code_digest(cls: type) -> str:
-    """Covers the modules that define `cls` and its bases, and what they import from their own project."""
+def code_digest(code: Any) -> str:
+    """Covers the file of a function, or of a class and its bases, and what these import from their own project.
+
+    It reads source files and not loaded modules, so that it is the same whatever a process has imported so far.
+    """
     sources: dict[Path, str] = {}
-    for base in cls.__mro__:
-        if base.__module__.partition(".")[0] not in ("torch", "msgspec", *sys.stdlib_module_names):
-            _collect_sources(base.__module__, sources)
-    return digest(cls.__qualname__, sorted(sources.values()))
+    for definition in getattr(code, "__mro__", [code]):
+        name = definition.__module__
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file is None and name == "__main__":
+            # Code typed into a notebook has no file to compare, so nothing is reused from another process.
+            return digest(uuid.uuid4())
+        if file is None or name.partition(".")[0] in _LIBRARIES:
+            continue
+        path = Path(file)
+        root = path.parents[name.count(".") + (path.stem == "__init__")]
+        _collect_sources(path, root, name.partition(".")[0] if path.parent != root else None, sources)
+    return digest(code.__qualname__, sorted(sources.values()))
 
 
-def _collect_sources(name: str, sources: dict[Path, str]) -> None:
-    file = _source_file(name)
-    if file is None or file in sources:
+def _collect_sources(file: Path, root: Path, package: str | None, sources: dict[Path, str]) -> None:
+    """Follow imports within `package`, or for a lone script to anything that lies beside it."""
+    if file in sources or not file.is_file():
         return
     source = file.read_bytes()
     sources[file] = xxhash.xxh3_128_hexdigest(source)
-    package = sys.modules[name].__package__ or ""
-    for node in ast.walk(ast.parse(source)):
-        imported = []
+    for level, name in _imports(source):
+        if level or package in (None, name.partition(".")[0]):
+            stem = (file.parents[level - 1] if level else root).joinpath(*name.split("."))
+            for candidate in (stem.with_suffix(".py"), stem / "__init__.py"):
+                # Our own top module names every command, and no command changes what a model computes.
+                if candidate != Path(__file__).with_name("__init__.py"):
+                    _collect_sources(candidate, root, package, sources)
+
+
+@cache
+def _imports(source: bytes) -> list[tuple[int, str]]:
+    """Each name that the source may import as a module, with the number of leading dots."""
+    names = []
+    pending: list[ast.AST] = [ast.parse(source)]
+    while pending:
+        node = pending.pop()
         if isinstance(node, ast.Import):
-            imported = [alias.name for alias in node.names]
+            names += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            parents = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-            module = ".".join(filter(None, [*parents, node.module]))
-            imported = [module, *(f"{module}.{alias.name}" for alias in node.names)]
-        for other in imported:
-            if _is_neighbour(other, name, file):
-                _collect_sources(other, sources)
-
-
-def _is_neighbour(other: str, name: str, file: Path) -> bool:
-    """Whether a module belongs to the same package as `name` or, for a lone script, lies beside it."""
-    top = other.partition(".")[0]
-    if "." in name:
-        return top == name.partition(".")[0]
-    source = _source_file(other)
-    return source is not None and source.is_relative_to(file.parent / top) | (source.parent == file.parent)
-
-
-def _source_file(module: str) -> Path | None:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return Path(file) if file and file.endswith(".py") and Path(file).is_file() else None
+            names += [(node.level, ".".join(filter(None, [node.module, alias.name]))) for alias in node.names]
+            names += [(node.level, node.module)] if node.module else []
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+            pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+    return names

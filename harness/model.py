@@ -43,7 +43,7 @@ class Frozen:
 class Setup:
     """What a model may consult before it has weights."""
 
-    benchmark: Benchmark
+    open_benchmark: Callable[[], Benchmark]
     split: str
     trained: Callable[[str], Model]
     """Loads another model, by name or as `name=checkpoint`, as it was trained in this workspace."""
@@ -51,6 +51,10 @@ class Setup:
     """What training starts from: a checkpoint's path, or one of the model's `starts`."""
     official: Weights = field(default_factory=dict)
     """The adapted tensors of the official checkpoint that is about to be evaluated, if one is."""
+
+    @cached_property
+    def benchmark(self) -> Benchmark:
+        return self.open_benchmark()
 
     @cached_property
     def train(self) -> list[Sample]:
@@ -74,8 +78,12 @@ class Model(nn.Module):
     """The names that `--init` takes besides a checkpoint and `random`; `initialise` loads them."""
     new_tensors: ClassVar[Sequence[str]] = ()
     """Glob patterns of the tensors that an `--init` checkpoint may lack or hold in another shape."""
+    run_settings: ClassVar[Sequence[str]] = ()
+    """Settings that training does not depend on. With any other, `run --set` picks among trained checkpoints."""
     batch_size: int = 32
     """Samples per batch in evaluation, unless the user sets it or memory runs out."""
+    gpu_batch_size: int | None = None
+    """The same on a GPU, where it differs."""
 
     def __init__(self, settings: Any, assets: Assets) -> None:
         super().__init__()

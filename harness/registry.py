@@ -35,6 +35,11 @@ class ModelEntry:
     small: Mapping[str, Any] = field(default_factory=dict)
     """A miniature configuration that needs no download, for the demo, the tests and the snapshots."""
 
+    @property
+    def spec(self) -> str:
+        """What `--model` takes to find it again."""
+        return self.target if self.target and ".py:" in self.target else self.name
+
     def load(self) -> type[Model]:
         if self.target is None:
             raise UsageError(f"{self.name} appears only as a cited row in tables; it cannot be run here.")

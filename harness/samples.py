@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +68,7 @@ class Sample(Struct, frozen=True):
 
     def content_key(self) -> str:
         """Recognises the sample under another id, as in another split of the same questions."""
-        units = [(unit.path.name, unit.start, unit.stop) for unit in self.units]
+        units = [(re.sub(r"[\W_]", "", unit.path.stem), unit.start, unit.stop) for unit in self.units]
         return digest(units, self.query.text.casefold())[:16]
 
 

@@ -11,9 +11,9 @@ import platformdirs
 from msgspec import Struct
 
 from harness import registry
-from harness.errors import HarnessError
+from harness.errors import HarnessError, UsageError
 from harness.files import read_text
-from harness.settings import NonNegative
+from harness.settings import Count, NonNegative
 
 if TYPE_CHECKING:
     from harness.benchmarks.base import Benchmark
@@ -27,6 +27,8 @@ class Config(Struct, forbid_unknown_fields=True):
     runs: str = "runs"
     cache: str | None = None
     cache_gb: NonNegative = 100
+    workers: Count | None = None
+    """Decoding processes: one per core by default, and with 0 none, which helps in debugging a view."""
     decode_timeout: NonNegative = 600
     """Seconds that decoding one unit may take."""
     data: dict[str, str] = {}
@@ -75,6 +77,8 @@ class Workspace:
         entry = registry.benchmark(name)
         cls = entry.load()
         if entry.data:
+            if data and Path(data) != entry.data:
+                raise UsageError(f"{name} takes no --data: its video paths are relative to the table itself.")
             return cls(entry.name, entry.data, protocol, edition)
         data = data or self.config.data.get(entry.name) or self.config.data.get(entry.dataset)
         if not data:

@@ -1,5 +1,43 @@
 """MFAS, its ablations, EgoVLPv2 and EgoVLP."""
 
+from typing import Any
+
 from harness.registry import ModelEntry
 
-MODELS: list[ModelEntry] = []
+_BENCHMARKS = {"egotaskqa": {}, "qaego4d": {"frames": 32}}
+_SMALL_TOWERS = {
+    "frames": 4, "size": 32, "patch": 8, "width": 64, "heads": 4, "depth": 5,
+    "tokenizer": "words", "vocabulary": 128, "tokens": 16, "text_dropout": 0.0, "head_dropout": 0.0,
+    "epochs": 4, "learning_rate": 2e-3, "clip_norm": 1.0, "micro_batch_size": 32, "draws": 2, "group": 2,
+}
+_SMALL = _SMALL_TOWERS | {"fused": 4}
+
+
+def _variant(name: str, summary: str, **settings: Any) -> ModelEntry:
+    return ModelEntry(name, "baselines.mfas.model:MFAS", summary, _BENCHMARKS, settings, _SMALL)
+
+
+MODELS = [
+    _variant("mfas", "MFAS as its paper describes it"),
+    _variant(
+        "mfas-released", "MFAS as its code was released", k=1, mask_time=False, shift_scores=True, copy_blocks=False
+    ),
+    _variant("mfas-no-ppm", "MFAS without patch partition and merging", ppm=False),
+    _variant("mfas-no-ps", "MFAS without patch selection", ps=False),
+    _variant("mfas-no-ha", "MFAS without hierarchical aggregation", ha=False),
+    ModelEntry(
+        "mfas-generative",
+        "baselines.mfas.generative:GenerativeMFAS",
+        "MFAS with an LSTM that writes the answer",
+        {"qaego4d": _BENCHMARKS["qaego4d"]},
+        small=_SMALL,
+    ),
+    _variant("egovlpv2", "EgoVLPv2: MFAS without all three", ppm=False, ps=False, ha=False),
+    ModelEntry(
+        "egovlp",
+        "baselines.mfas.egovlp:EgoVLP",
+        "EgoVLP's two towers under a classifier",
+        _BENCHMARKS,
+        small=_SMALL_TOWERS | {"depth": 2, "text_depth": 1, "embedding": 32},
+    ),
+]

@@ -62,6 +62,10 @@ class Benchmark:
         """The label lists that ship with the data, which official checkpoints index."""
         return {}
 
+    def unscored(self, split: str) -> set[str]:
+        """Ids that the annotations have and the split does not score. A file of predictions may hold them."""
+        return set()
+
     def augment(self, sample: Sample, draw: int) -> Sample:
         """A seeded variant of a training sample, for augmentation that moves the target too."""
         return sample
@@ -77,6 +81,9 @@ class Benchmark:
     def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
         """What a reader of these scores should know, such as how many answers could not be parsed."""
         return []
+
+    def in_edition(self, edition: str) -> Benchmark:
+        return self if edition == self.edition else type(self)(self.name, self.data, self.protocol, edition)
 
     def full_split(self, split: str, part: str) -> str:
         """The split that a name stands for. `part` completes a name such as `direct`."""

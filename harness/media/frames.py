@@ -92,7 +92,9 @@ class Frames(View, frozen=True):
 
     def finish(self, batch: Tensor) -> Tensor:
         pixels = batch.float()
-        mean, std = pixels.new_tensor([self.mean, self.std]) * (255 * LEVELS)
+        # Made on the CPU and sent without waiting: a blocking copy would stall the GPU's queue.
+        scale = pixels.new_tensor([self.mean, self.std], device="cpu") * (255 * LEVELS)
+        mean, std = scale.to(pixels.device, non_blocking=True)
         return pixels.sub_(mean).div_(std).movedim(-1, -3)
 
 

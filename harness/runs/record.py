@@ -75,6 +75,8 @@ class Record(Struct, kw_only=True):
     """Samples scored as wrong because their media could not be read. Their prediction is null."""
     metrics: dict[str, float | None] = {}
     """Empty where the labels are hidden; None for a metric that is unavailable or undefined."""
+    unavailable: list[str] = []
+    """The metrics that the machine could not compute; `remarks` has the remedy."""
     slices: dict[str, dict[str, int | float | None]] = {}
     remarks: list[str] = []
 
@@ -98,6 +100,8 @@ class Row(Struct, gc=False):
 class Run:
     folder: Path
     record: Record
+    other_seeds: tuple[Run, ...] = ()
+    """The further runs that one call of `harness.run` made, when it found checkpoints of several seeds."""
 
     @classmethod
     def open(cls, folder: Path | str) -> Run:

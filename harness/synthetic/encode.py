@@ -1,10 +1,24 @@
 """Write pictures and sound as a real video file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import av
 import numpy as np
+
+_lossless = ContextVar("lossless", default=False)
+
+
+@contextmanager
+def lossless() -> Iterator[None]:
+    """Inside, videos are written without loss, so that what is decoded does not depend on the encoder's version."""
+    token = _lossless.set(True)
+    try:
+        yield
+    finally:
+        _lossless.reset(token)
 
 
 def write_video(
@@ -18,20 +32,21 @@ def write_video(
 ) -> None:
     """`pictures` are RGB bytes [height, width, 3] with even sides; `audio` is mono, from -1 to 1."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    quick = {"preset": "veryfast", "crf": "20", "g": "30"}
+    quick = {"preset": "veryfast", "g": "30"} | ({"qp": "0"} if _lossless.get() else {"crf": "20"})
+    audio_codec = "alac" if _lossless.get() else "aac"
     with av.open(f"file:{path}", "w") as container:
         video = container.add_stream(codec, rate=fps, options=quick if options is None else options)
         assert isinstance(video, av.VideoStream)
         # With several threads, the encoder's output depends on the machine.
         video.codec_context.thread_count = 1
         video.pix_fmt = "yuv420p"
-        sound = container.add_stream("aac", rate=audio_rate, layout="mono") if audio is not None else None
+        sound = container.add_stream(audio_codec, rate=audio_rate, layout="mono") if audio is not None else None
         for number, picture in enumerate(pictures):
             if number == 0:
                 video.codec_context.height, video.codec_context.width = picture.shape[:2]
             container.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(video.encode())
-        if sound is not None and audio is not None:
+        if isinstance(sound, av.AudioStream) and audio is not None:
             frame = av.AudioFrame.from_ndarray(audio.astype(np.float32)[None], format="fltp", layout="mono")
             frame.sample_rate, frame.pts = audio_rate, 0
             container.mux(sound.encode(frame))

@@ -1,0 +1,63 @@
+"""EgoTaskQA's question-only baseline: one linear layer on BERT's last CLS state."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from torch import Tensor, nn
+
+from baselines.hub import hub_weights
+from baselines.text import TextEncoder, pretrained_text
+from baselines.tokens import WORDS, Tokens, tokenizer_json
+from harness.classifier import AnswerClassifier
+from harness.engine.weights import load_weights
+from harness.model import Assets, Encoded, Setup
+from harness.samples import Query
+from harness.settings import Fraction, NonNegative, Positive, Recipe
+
+
+class BertSettings(Recipe, frozen=True):
+    epochs: Positive = 50
+    micro_batch_size: Positive = 32
+    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    learning_rate: NonNegative = 5e-5
+    weight_decay: NonNegative = 0.0
+    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    warmup: Fraction = 0.0
+    tokenizer: str = "google-bert/bert-base-uncased"
+    """The model on the hub or in a folder, or `words` to start from scratch."""
+    vocabulary: Positive = 30522
+    tokens: Positive = 50
+    width: Positive = 768
+    heads: Positive = 12
+    depth: Positive = 12
+
+
+class Bert(AnswerClassifier):
+    Settings = BertSettings
+    starts = ("pretrained",)
+    new_tensors = ("head.*",)
+    gpu_batch_size = 512
+
+    def __init__(self, settings: BertSettings, assets: Assets) -> None:
+        super().__init__(settings, assets)
+        self.tokens = Tokens(assets["tokenizer"], settings.tokens)
+        self.text = TextEncoder(settings.vocabulary, settings.width, settings.heads, settings.depth, 1e-12, 0.1)
+        self.head = nn.Linear(settings.width, len(self.answers))
+
+    @classmethod
+    def prepare(cls, settings: BertSettings, setup: Setup) -> Assets:
+        questions = (sample.query.text for sample in setup.train)
+        tokenizer = tokenizer_json(settings.tokenizer, questions, settings.vocabulary)
+        return super().prepare(settings, setup) | {"tokenizer": tokenizer}
+
+    @classmethod
+    def default_start(cls, settings: BertSettings) -> str:
+        return "random" if settings.tokenizer == WORDS else "pretrained"
+
+    def initialise(self, start: str, setup: Setup) -> None:
+        if start == "pretrained":
+            source = self.settings.tokenizer
+            load_weights(self, pretrained_text(hub_weights(source)), source, self.new_tensors)
+
+    def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
+        return self.head(self.text(*self.tokens([query.text for query in queries], self.device))[:, 0])

@@ -1,0 +1,72 @@
+"""`harness score`: predictions made elsewhere become a run."""
+
+from pathlib import Path
+from typing import Any
+
+from harness.errors import UsageError
+from harness.files import slug
+from harness.hashing import code_digest, digest
+from harness.runs import journal
+from harness.runs.predictions import read_predictions
+from harness.runs.record import PREDICTIONS, RECORD, Run
+from harness.runs.scoring import finish, is_whole, new_record
+from harness.workspace import PathLike, Workspace
+
+
+def score(
+    file: PathLike | Run,
+    benchmark: str | None = None,
+    split: str | None = None,
+    *,
+    name: str | None = None,
+    seed: int | None = None,
+    data: PathLike | None = None,
+    runs: PathLike | None = None,
+    protocol: str = "default",
+    edition: str | None = None,
+) -> Run:
+    """Score a file of predictions, as the model `name` (by default the file's name).
+
+    Given a run or its folder, it scores that run's predictions again, as under another protocol.
+    """
+    path = file.folder if isinstance(file, Run) else Path(file)
+    earlier = Run.open(path) if (path / RECORD).is_file() else None
+    made: dict[str, Any] = {"model": path.stem, "seed": 0}
+    if earlier:
+        record = earlier.record
+        benchmark, split, edition = benchmark or record.benchmark, split or record.split, edition or record.edition
+        data = data or (record.data if Path(record.data).is_dir() else None)
+        kept = ("model", "target", "settings", "seed", "start", "checkpoint", "precision", "device")
+        made = {field: getattr(record, field) for field in kept}
+        made["hashes"] = {key: record.hashes[key] for key in ("weights", "code") if key in record.hashes}
+    if benchmark is None or split is None:
+        raise UsageError(f"Say what {path} answers: give --benchmark and --split.")
+    made |= {field: value for field, value in (("model", name), ("seed", seed)) if value is not None}
+
+    workspace = Workspace.open(runs)
+    opened = workspace.benchmark(benchmark, data, protocol, edition)
+    split = opened.full_split(split, "test")
+    samples = opened.samples(split)
+    view_tags = {}
+    if earlier is None:
+        lines = read_predictions(path, opened, samples)
+    else:
+        asked = {row.id: row.query for row in earlier.rows}
+        if asked != {sample.id: sample.query for sample in samples}:
+            raise UsageError(f"{path / PREDICTIONS} answers other samples than {split} in {opened.data} holds.")
+        by_id = {line.id: line for line in earlier.lines}
+        lines = [by_id[sample.id] for sample in samples]
+        view_tags = {row.id: row.tags for row in earlier.rows}
+
+    record = new_record(opened, split, samples, **made)
+    # Without weights, the predictions themselves tell two files of one name apart.
+    record.hashes.setdefault("weights", digest(lines))
+    record.hashes["scoring"] = code_digest(type(opened))
+    title = record.model, Path(opened.name).stem, split, f"seed{record.seed}"
+    identity = digest(title, protocol, opened.edition, record.settings, record.hashes, lines)
+    stem = workspace.runs / f"{slug(*title)}-{identity[:8]}"
+    with journal.locked(stem):
+        run = journal.claim(stem, record, is_whole)
+        if run.record.status != "complete":
+            finish(run, opened, samples, lines, view_tags)
+    return run

@@ -1,0 +1,128 @@
+"""Our checkpoint: one safetensors file whose header says what it is and what it was trained on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from safetensors import SafetensorError, safe_open
+
+from harness.errors import HarnessError
+from harness.files import read_jsonl, replacing, slug, to_json
+from harness.runs.record import parse_versioned
+from harness.samples import Sample
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from torch import Tensor
+
+    from harness.benchmarks.base import Benchmark
+
+FORMAT = 1
+FILE, HISTORY = "model.safetensors", "history.jsonl"
+_KEY = "ego-harness"
+
+Seen = dict[str, dict[str, str]]
+"""For each training split behind the weights, the content key of each sample by its id."""
+
+
+class Info(Struct, kw_only=True):
+    format: int = FORMAT
+    model: str
+    settings: dict[str, Any]
+    """Among them `batch_size`, the global batch."""
+    assets: dict[str, Any]
+    seed: int
+    start: str
+    benchmark: str
+    split: str
+    edition: str
+    synthetic: bool
+    seen: Seen
+    precision: str
+    ranks: int
+    epoch: int = 0
+    metrics: dict[str, float | None] = {}
+    """The validation scores that this epoch was chosen by."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    info: Info | None
+    """None for an official file, which says nothing about itself."""
+
+    @classmethod
+    def open(cls, path: Path) -> Checkpoint:
+        if path.is_dir():
+            path /= FILE
+        if not path.is_file():
+            raise HarnessError(f"There is no checkpoint at {path}. Check the path.")
+        if not is_safetensors(path):
+            return cls(path, None)
+        try:
+            with safe_open(path, "numpy") as file:
+                header = (file.metadata() or {}).get(_KEY)
+        except SafetensorError:
+            raise HarnessError(
+                f"{path} is damaged or cut short. Copy it again, or delete it and train again."
+            ) from None
+        return cls(path, parse_versioned(header.encode(), Info, path, FORMAT) if header else None)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The loss and the validation scores after each epoch."""
+        import pandas as pd
+
+        return pd.json_normalize(read_jsonl(self.path.with_name(HISTORY)))
+
+    def __repr__(self) -> str:
+        return f"Checkpoint({str(self.path)!r})"
+
+
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(9)
+    return start[5:] == b"\0\0\0{"
+
+
+def save_checkpoint(path: Path, weights: Mapping[str, Tensor], info: Info) -> None:
+    from safetensors.torch import save_file
+
+    # Copies, because safetensors refuses tied tensors.
+    tensors = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in weights.items()}
+    with replacing(path) as scratch:
+        try:
+            save_file(tensors, scratch, {_KEY: to_json(info).decode()})
+        except SafetensorError as error:
+            raise OSError(str(error)) from None
+
+
+def trained_in(folder: Path, model: str) -> list[tuple[Checkpoint, Info]]:
+    """A workspace's finished checkpoints of one model, oldest first."""
+    paths = sorted(folder.glob(f"{slug(model)}-*/{FILE}"), key=lambda path: path.stat().st_mtime_ns)
+    return [(each, each.info) for each in map(Checkpoint.open, paths) if each.info and each.info.model == model]
+
+
+def origin(benchmark: Benchmark, split: str) -> str:
+    """Names the division into train, val and test that `split` belongs to."""
+    return " ".join(filter(None, [benchmark.name, benchmark.edition, split.rpartition("/")[0]]))
+
+
+def refuse_if_seen(seen: Seen, source: object, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> None:
+    keys = [sample.content_key() for sample in samples] if seen else []
+    for trained_on, trained in seen.items():
+        if trained_on == origin(benchmark, split):
+            # The owners' own division stands, even if it holds one question twice under two ids.
+            count = sum(trained.get(sample.id) == key for sample, key in zip(samples, keys, strict=True))
+        else:
+            known = set(trained.values())
+            count = sum(key in known for key in keys)
+        if count:
+            raise HarnessError(
+                f"{source} has seen {count:,} of the {len(samples):,} samples of {split} in its training on "
+                f"{trained_on}, so its score there would mean nothing. Use a checkpoint trained for this split."
+            )

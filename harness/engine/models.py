@@ -1,0 +1,213 @@
+"""From a model's name to a model with weights, and a note of where they came from."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from msgspec.structs import asdict
+
+from harness import registry
+from harness.engine.checkpoint import Checkpoint, Info, Seen, trained_in
+from harness.engine.feed import plain_views
+from harness.engine.runtime import seeded
+from harness.engine.weights import Weights, load_weights, read_weights
+from harness.errors import HarnessError, UsageError
+from harness.files import to_builtins
+from harness.hashing import code_digest, digest, file_digest
+from harness.media.store import view_digest
+from harness.model import Model, Setup
+from harness.registry import ModelEntry
+from harness.runs.find import differences
+from harness.settings import Settings, resolve
+from harness.workspace import PathLike, Workspace
+
+if TYPE_CHECKING:
+    from harness.benchmarks.base import Benchmark
+
+
+@dataclass
+class Loaded:
+    model: Model
+    weights: str
+    """A digest of the weights or, for a model without any, of its assets."""
+    start: str | None = None
+    seed: int = 0
+    seen: Seen = field(default_factory=dict)
+    checkpoint: Path | None = None
+
+
+@dataclass
+class ModelSource:
+    """One model on one benchmark and split, in a workspace."""
+
+    workspace: Workspace
+    entry: ModelEntry
+    benchmark_name: str
+    split: str
+    open_benchmark: Callable[[], Benchmark]
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    consulted: list[Loaded] = field(default_factory=list)
+    """The other trained models that this one was built from."""
+
+    def settings(self, stored: Mapping[str, Any] | None = None) -> Settings:
+        entry, benchmark = self.entry, self.benchmark_name
+        configured = self.workspace.model_settings(entry.name, benchmark)
+        layers = [entry.settings, entry.benchmarks.get(benchmark, {}), configured] if stored is None else [stored]
+        return resolve(entry.load().Settings, *layers, self.overrides)
+
+    def setup(self, init: str | None = None, official: Weights | None = None) -> Setup:
+        return Setup(self.open_benchmark, self.split, cache(self._trained), init, official or {})
+
+    def checkpoints(self, family: str | None, seed: int | None = None, edition: str | None = None) -> list[Checkpoint]:
+        """Those trained here, one per seed. `family` is what precedes a split's slash, or None for any."""
+        found = [
+            (checkpoint, info)
+            for checkpoint, info in trained_in(self.workspace.checkpoints, self.entry.name)
+            if info.benchmark == self.benchmark_name and family in (None, info.split.rpartition("/")[0])
+        ]
+        settings = to_builtins(asdict(self.settings()))
+        wanted = {key: settings[key] for key in self.overrides if key not in self.entry.load().run_settings}
+        fitting = [
+            (checkpoint, info)
+            for checkpoint, info in found
+            if seed in (None, info.seed) and edition in (None, info.edition) and info.settings | wanted == info.settings
+        ]
+        if not fitting:
+            raise self._untrained(seed, others=len(found))
+        variants = {digest(_variant(info)): (checkpoint, _variant(info)) for checkpoint, info in fitting}
+        if len(variants) > 1:
+            checkpoints, described = zip(*variants.values(), strict=True)
+            rows = zip(checkpoints, differences(list(described)), strict=True)
+            raise UsageError(
+                f"{self.entry.name} was trained here in several ways. Choose one with --checkpoint or --set:"
+                + "".join(f"\n  {checkpoint.path}  {difference}" for checkpoint, difference in rows)
+            )
+        by_seed = {info.seed: checkpoint for checkpoint, info in fitting}
+        return [by_seed[seed] for seed in sorted(by_seed)]
+
+    def _untrained(self, seed: int | None, others: int) -> HarnessError:
+        entry = self.entry
+        words = ["harness", "train", "--model", entry.spec, "--split", self.split.rpartition("/")[0] or "train"]
+        if self.benchmark_name != next(iter(entry.benchmarks)):
+            words += ["--benchmark", self.benchmark_name]
+        words += [word for key, value in self.overrides.items() for word in ("--set", f"{key}={value}")]
+        words += ["--seed", str(seed)] if seed else []
+        close = f" ({others} here have other settings or seeds)" if others else ""
+        return HarnessError(
+            f"No checkpoint of {entry.name} for {self.benchmark_name} {self.split} in {self.workspace.runs}{close}.\n"
+            f"Train one:    {shlex.join(words)}\n"
+            "Or give one:  --checkpoint FILE (ours or an official file)"
+        )
+
+    def load(self, checkpoint: Checkpoint | None, device: torch.device, seed: int | None = None) -> Loaded:
+        """A model ready to evaluate. Without a checkpoint, it must be one that has nothing to train."""
+        cls = self.entry.load()
+        if checkpoint is None:
+            assert not cls.trains()
+            settings = self.settings()
+            assets = to_builtins(cls.prepare(settings, self.setup()))
+            with seeded(seed or 0):
+                return Loaded(cls(settings, assets).to(device).eval(), digest(assets), seed=seed or 0)
+        info = checkpoint.info
+        if info and info.model != self.entry.name:
+            raise HarnessError(
+                f"{checkpoint.path} is a checkpoint of {info.model}, not of {self.entry.name}. "
+                f"Give --model {info.model}, or start training from it with --init."
+            )
+        weights = self.weights(checkpoint)
+        settings = self.settings(info.settings if info else None)
+        assets = info.assets if info else to_builtins(cls.prepare(settings, self.setup(official=weights)))
+        # On a GPU, the random values that are about to be replaced take no time.
+        with seeded(0), device:
+            model = cls(settings, assets)
+        load_weights(model, weights, str(checkpoint.path))
+        model.to(device).eval()
+        identity = digest(file_digest(checkpoint.path), None if info else assets)
+        if info is None:
+            return Loaded(model, identity, f"official file {checkpoint.path.name}", seed or 0, {}, checkpoint.path)
+        return Loaded(model, identity, info.start, info.seed, info.seen, checkpoint.path)
+
+    def weights(self, checkpoint: Checkpoint) -> Weights:
+        weights = read_weights(checkpoint.path)
+        return weights if checkpoint.info else self.entry.load().adapt(weights)
+
+    def _trained(self, reference: str) -> Model:
+        name, _, path = reference.partition("=")
+        entry = registry.model(name)
+        benchmark = next(iter(entry.benchmarks))
+
+        def open_benchmark() -> Benchmark:
+            own = self.open_benchmark()
+            same_download = registry.benchmark(benchmark).dataset == registry.benchmark(own.name).dataset
+            data, edition = (own.data, own.edition) if same_download else (None, None)
+            return self.workspace.benchmark(benchmark, data, edition=edition)
+
+        source = ModelSource(self.workspace, entry, benchmark, "train", open_benchmark)
+        checkpoint = Checkpoint.open(Path(path)) if path else source.checkpoints(None)[0]
+        self.consulted.append(source.load(checkpoint, torch.device("cpu")))
+        return self.consulted[-1].model
+
+
+def model_code(model: Model) -> str:
+    """A digest of the code of every part of a model, and of its views."""
+    classes = {type(module) for module in model.modules()}
+    return digest(sorted({*map(code_digest, classes), *map(view_digest, plain_views(model))}))
+
+
+def _variant(info: Info) -> dict[str, Any]:
+    return {"split": info.split, "edition": info.edition, "start": info.start, **info.settings}
+
+
+def model_on_benchmark(
+    workspace: Workspace,
+    model: str,
+    benchmark: str | None,
+    split: str,
+    part: str,
+    overrides: Mapping[str, Any] | None,
+    data: PathLike | None = None,
+    protocol: str = "default",
+    edition: str | None = None,
+) -> tuple[ModelSource, Benchmark]:
+    """Open the benchmark, by default the model's first, and check that the two suit each other."""
+    entry = registry.model(model)
+    if entry.target is None:
+        entry.load()
+    opened = workspace.benchmark(benchmark or next(iter(entry.benchmarks)), data, protocol, edition)
+    tasks = (registry.benchmark(name).load().task for name in entry.benchmarks)
+    if opened.name not in entry.benchmarks and opened.task not in tasks:
+        raise UsageError(f"{entry.name} does not run on {opened.name}. It runs on: {', '.join(entry.benchmarks)}.")
+    source = ModelSource(workspace, entry, opened.name, opened.full_split(split, part), lambda: opened, overrides or {})
+    return source, opened
+
+
+def edition_for(source: ModelSource, benchmark: Benchmark, checkpoint: Checkpoint, chosen: str | None) -> Benchmark:
+    """The benchmark in the edition that the checkpoint's label lists belong to, unless the user has `chosen` one."""
+    editions = [chosen] if chosen else benchmark.editions()
+    if info := checkpoint.info:
+        trained_here = info.benchmark == benchmark.name and info.edition in editions
+        return benchmark.in_edition(info.edition) if trained_here else benchmark
+    counts = source.entry.load().class_counts(source.weights(checkpoint))
+    if not counts:
+        return benchmark
+    found = []
+    for candidate in map(benchmark.in_edition, editions):
+        shipped = {kind: len(labels) for kind, labels in candidate.classes(source.split).items()}
+        if all(shipped.get(kind) == count for kind, count in counts.items()):
+            return candidate
+        found.append(f"{candidate.edition} has {_counted(shipped) or 'no list'}")
+    raise HarnessError(
+        f"{checkpoint.path} chooses among {_counted(counts)}, but for {source.split} in {benchmark.data}, "
+        f"{' and '.join(found)}. It was trained for another split or answer list: give the --split and the --data "
+        "that it was trained with, including their label lists."
+    )
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {kind}s" for kind, count in counts.items())

@@ -1,0 +1,112 @@
+"""Where a job runs: its device, its precision and its fellow ranks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+
+from harness.errors import UsageError, unknown
+
+T = TypeVar("T")
+
+PRECISIONS = ("fp32", "fp16")
+COMPILE_FROM = 5000
+"""The number of samples from which compiling repays its start-up time."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str = "fp32"
+    rank: int = 0
+    ranks: int = 1
+    local_ranks: int = 1
+
+    @classmethod
+    def start(cls, device: str | None = None, precision: str | None = None, distributed: bool = False) -> Runtime:
+        """By default a GPU in fp16, or else the CPU in fp32. `distributed` joins the other ranks of a torchrun job."""
+        chosen = _device(device)
+        precision = precision or ("fp16" if chosen.type == "cuda" else "fp32")
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        if not distributed or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls(chosen, precision)
+        from accelerate import PartialState
+
+        # Ranks meet only at the start and the end of an evaluation, which may be hours apart.
+        state = PartialState(cpu=chosen.type == "cpu", timeout=timedelta(days=2))
+        local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return cls(state.device, precision, state.process_index, state.num_processes, local_ranks)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.on_gpu else self.device.type
+
+    def worth_compiling(self, samples: int) -> bool:
+        return self.on_gpu and samples >= COMPILE_FROM * self.ranks
+
+    @contextmanager
+    def computing(self, exact: bool = False) -> Iterator[None]:
+        """Compute at this precision or, with `exact`, in plain float32 after an overflow."""
+        half = self.precision == "fp16" and not exact
+        with ExitStack() as stack:
+            stack.enter_context(torch.autocast(self.device.type, torch.float16, enabled=half))
+            if self.on_gpu:
+                stack.enter_context(torch.cuda.device(self.device))
+                # cuDNN would otherwise round float32 convolutions to 10 bits.
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=half))
+            if exact:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            yield
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        if self.ranks == 1:
+            return [value]
+        from accelerate.utils import gather_object
+
+        return gather_object([value])
+
+    def from_leader(self, value: Any) -> Any:
+        return self.gather(value if self.leads else None)[0]
+
+    def add_up(self, values: torch.Tensor) -> torch.Tensor:
+        """The sum over ranks."""
+        if self.ranks == 1:
+            return values
+        from accelerate.utils import reduce
+
+        return reduce(values, "sum")
+
+
+def _device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError):
+        raise UsageError(f"There is no device {name!r} here. Give cpu, or cuda on a machine with a GPU.") from None
+    return device
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for a while, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+        torch.manual_seed(seed)
+        yield

@@ -1,0 +1,110 @@
+"""Arrays on disk under a key of everything that can change them. Losing an entry only costs time."""
+
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import xxhash
+
+from harness.console import notice
+from harness.errors import HarnessError
+from harness.files import replacing
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    dtype: str
+    shape: tuple[int, ...]
+    checksum: int
+    content: memoryview
+
+
+class Cache:
+    def __init__(self, folder: Path, limit: float) -> None:
+        self.folder, self.limit = folder / "arrays", limit
+        self.full = False
+        self._opened = time.time()
+        self._lock = threading.Lock()
+        self._used = 0
+        self._unscanned = float("inf")
+        self._oldest: deque[tuple[float, int, str]] = deque()
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / key
+
+    def touch(self, key: str) -> bool:
+        """Mark an entry as in use, and say whether it is there."""
+        try:
+            os.utime(self._path(key))
+        except OSError:
+            return self._path(key).exists()
+        return True
+
+    def get(self, key: str) -> np.ndarray | None:
+        try:
+            entry = msgspec.msgpack.decode(np.fromfile(self._path(key), np.uint8).data, type=_Entry)
+            array = np.frombuffer(entry.content, entry.dtype).reshape(entry.shape)
+        except (OSError, ValueError, TypeError, msgspec.DecodeError):
+            return None
+        self.touch(key)
+        return array.copy() if xxhash.xxh3_64(entry.content).intdigest() == entry.checksum else None
+
+    def put(self, key: str, array: np.ndarray) -> None:
+        content = array.tobytes()
+        if not self._make_room(len(content)):
+            return
+        entry = _Entry(array.dtype.str, array.shape, xxhash.xxh3_64(content).intdigest(), memoryview(content))
+        try:
+            with replacing(self._path(key), durable=False) as scratch:
+                scratch.write_bytes(msgspec.msgpack.encode(entry))
+        except HarnessError:
+            self._stop_writing("cannot be written to")
+
+    def _make_room(self, size: int) -> bool:
+        with self._lock:
+            if self.full:
+                return False
+            # Other processes write here too, so the count is renewed now and then.
+            if self._unscanned > self.limit / 32:
+                self._oldest = deque(sorted(self._entries()))
+                self._used, self._unscanned = sum(size for _, size, _ in self._oldest), 0
+            # Entries that this job has used stay: evicting them would make every epoch miss every entry.
+            while self._used + size > self.limit and self._oldest and self._oldest[0][0] < self._opened:
+                _, freed, path = self._oldest.popleft()
+                with suppress(OSError):
+                    if Path(path).stat().st_mtime < self._opened:
+                        Path(path).unlink()
+                        self._used -= freed
+            if self._used + size > self.limit:
+                self._stop_writing(f"has reached its limit of {self.limit / 1e9:g} GB (cache_gb in harness.toml)")
+                return False
+            self._used += size
+            self._unscanned += size
+            return True
+
+    def _stop_writing(self, reason: str) -> None:
+        if not self.full and self.limit:
+            notice(f"The cache in {self.folder.parent} {reason}. What it lacks is decoded each time.")
+        self.full = True
+
+    def _entries(self) -> list[tuple[float, int, str]]:
+        entries = []
+        for shard in self.folder.glob("??/"):
+            for entry in os.scandir(shard):
+                with suppress(OSError):
+                    status = entry.stat()
+                    entries.append((status.st_mtime, status.st_size, entry.path))
+        return entries
+
+    def usage(self) -> tuple[int, int]:
+        """The number of entries, and their bytes."""
+        entries = self._entries()
+        return len(entries), sum(size for _, size, _ in entries)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
