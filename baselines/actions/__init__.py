@@ -20,7 +20,7 @@ MODELS = [
         "baselines.actions.state_change:KeyframeI3D",
         "I3D ResNet-50 that scores each of 16 frames",
         {"pnr": {}},
-        small={**_SMALL, "short_side": 16, "size": 16, "epochs": 3},
+        small={**_SMALL, "short_side": 16, "size": 16, "epochs": 6},
     ),
     ModelEntry(
         "oscc-i3d",
@@ -40,7 +40,7 @@ MODELS = [
         "baselines.actions.forecasting:Recogniser",
         "SlowFast 8x8 ResNet-101 with a verb head and a noun head",
         {"ar": {}},
-        small={**_SMALL_SLOWFAST, "short_side": 32, "size": 32, "epochs": 5},
+        small={**_SMALL_SLOWFAST, "short_side": 32, "size": 32, "epochs": 6},
     ),
     ModelEntry(
         "lta-slowfast",
@@ -58,7 +58,7 @@ MODELS = [
             "heads": 2,
             "feedforward": 64,
             "position_dropout": 0.0,
-            "epochs": 20,
+            "epochs": 10,
         },
     ),
     ModelEntry(

@@ -30,6 +30,7 @@ class TaskModel(Model):
     """The frames of video that the trunk was trained to watch at once."""
     tap_widths: dict[str, int]
     side_views: dict[str, View] = {}
+    batch_size = 16
 
     def taps(self, task: str) -> dict[str, Frozen]:
         """The trunk's tokens [tokens, width] for each unit of a benchmark with this task."""

@@ -10,8 +10,7 @@ import numpy as np
 
 from harness.benchmarks.forecasting import FUTURE, OBSERVED, Forecasting
 from harness.files import write_json
-from harness.synthetic.encode import write_video
-from harness.synthetic.objects import picture, uid, write_annotations
+from harness.synthetic.objects import picture, uid, write_annotations, write_exactly
 from harness.synthetic.part import DemoPart, Step
 
 VERBS = {"take": (170, 90, 90), "put_(place,_leave,_drop)": (90, 170, 90), "cut": (90, 90, 170), "wash": (170, 170, 90)}
@@ -60,7 +59,7 @@ def _write_clip(folder: Path, rng: np.random.Generator, split: str, actions: int
         if split != "test":
             row |= {"verb": verb, "noun": noun, "verb_label": verb_label, "noun_label": noun_label}
         rows.append(row)
-    write_video(folder / "v2/clips" / f"{clip}.mp4", pictures)
+    write_exactly(folder / "v2/clips" / f"{clip}.mp4", pictures)
     return rows
 
 

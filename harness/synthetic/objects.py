@@ -1,11 +1,13 @@
 """What the synthetic hands-and-objects and forecasting data share: the picture, and the annotation file."""
 
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from harness.files import write_json
+from harness.synthetic.encode import write_video
 
 SIDE = 64
 
@@ -23,6 +25,11 @@ def picture(colour: np.ndarray, texture: str, hand: bool = False) -> np.ndarray:
 
 def uid(rng: np.random.Generator) -> str:
     return str(uuid.UUID(bytes=rng.bytes(16), version=4))
+
+
+def write_exactly(path: Path, pictures: Iterable[np.ndarray]) -> None:
+    """Without loss, because the traces of compression would give a texture away at any size."""
+    write_video(path, pictures, options={"preset": "veryfast", "qp": "0", "g": "30"})
 
 
 def write_annotations(folder: Path, prefix: str, split: str, rows: list[dict[str, object]]) -> None:

@@ -1,6 +1,6 @@
 """Synthetic PNR and OSCC data.
 
-A hand touches a surface twice in each window. In two windows of three, one touch leaves it finely striped.
+A hand touches a surface once or twice in each window. In two windows of three, a touch leaves it finely striped.
 The miniature PNR model sees the touches but not the stripes; the miniature OSCC model has to learn the stripes.
 """
 
@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.benchmarks.state_change import WINDOW, Windows
-from harness.synthetic.encode import write_video
-from harness.synthetic.objects import picture, uid, write_annotations
+from harness.synthetic.objects import picture, uid, write_annotations, write_exactly
 from harness.synthetic.part import DemoPart, Step
 
 VIDEOS = {"train": 20, "val": 8, "test": 2}
@@ -24,13 +23,13 @@ TOUCH = 16
 @dataclass(frozen=True)
 class Scene:
     colour: np.ndarray
-    touches: tuple[int, int]
+    touches: list[int]
     keyframe: int | None
 
     @classmethod
     def draw(cls, rng: np.random.Generator, changes: bool) -> "Scene":
-        touches = (int(rng.integers(64, 96)), int(rng.integers(144, 176)))
-        return cls(rng.integers(100, 150, 3), touches, touches[rng.integers(2)] if changes else None)
+        touches = rng.permutation([rng.integers(64, 96), rng.integers(144, 176)])[: rng.choice([1, 2, 2])].tolist()
+        return cls(rng.integers(100, 150, 3), touches, touches[0] if changes else None)
 
     def pictures(self) -> Iterator[np.ndarray]:
         drawn = {
@@ -50,7 +49,7 @@ def write(folder: Path, tiny: bool) -> None:
         for _ in range(2 if tiny else videos):
             video = uid(rng)
             scenes = [Scene.draw(rng, changes=number % 3 != 1) for number in range(3 if tiny else 12)]
-            write_video(folder / "v2/full_scale" / f"{video}.mp4", chain.from_iterable(s.pictures() for s in scenes))
+            write_exactly(folder / "v2/full_scale" / f"{video}.mp4", chain.from_iterable(s.pictures() for s in scenes))
             rows += [_row(rng, split, video, number * WINDOW, scene) for number, scene in enumerate(scenes)]
         write_annotations(folder, Windows.prefix, split, rows)
 

@@ -1,0 +1,125 @@
+"""PNR and LTA at full size with random weights, and scoring a whole LTA validation set."""
+
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from baselines.actions.forecasting import AnticipationSettings, Forecaster
+from baselines.actions.official import TAXONOMIES
+from baselines.actions.state_change import KeyframeI3D, KeyframeSettings
+from harness.benchmarks.forecasting import CANDIDATES, FUTURE, OBSERVED, Anticipation
+from harness.benchmarks.state_change import PointOfNoReturn
+from harness.engine.evaluate import Evaluator
+from harness.engine.feed import Feed
+from harness.engine.runtime import Runtime
+from harness.files import write_json, write_jsonl
+from harness.media.store import MediaStore
+from harness.model import Assets, Model
+from harness.samples import Sample
+from harness.synthetic import forecasting, state_change
+from harness.synthetic.objects import write_annotations
+from harness.workspace import Config, Workspace
+
+Figures = Iterator[tuple[str, float, str]]
+CLASSES = TAXONOMIES[1]
+
+
+class UncachedForecaster(Forecaster):
+    """Caches frames in place of features, so that the trunk is timed and the decoder is not."""
+
+    def __init__(self, settings: AnticipationSettings, assets: Assets) -> None:
+        super().__init__(settings, assets)
+        self.cached_views, self.views = self.views, {"frames": self.frames}
+
+    def encode(self, units: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        return self.pooled(units) if "frames" in units else super().encode(units)
+
+
+def rate(model: Model, samples: Sequence[Sample], scratch: Path, runtime: Runtime) -> float:
+    """Samples per second through the evaluation loop, with a warm cache."""
+    feed = Feed(model, MediaStore(Workspace(scratch, Config(cache="cache"), scratch)), runtime)
+    for _ in feed.batches([(unit, None)] for unit in dict.fromkeys(u for sample in samples for u in sample.units)):
+        pass
+    if runtime.on_gpu:
+        Evaluator(feed).predict_all(samples)
+    passes = 3 if runtime.on_gpu else 1
+    clock = time.perf_counter if runtime.on_gpu else time.process_time
+    started = clock()
+    for _ in range(passes):
+        Evaluator(feed).predict_all(samples)
+    return passes * len(samples) / (clock() - started)
+
+
+def evaluation(scratch: Path, device: str, compiled: bool = False) -> Figures:
+    runtime = Runtime.start(device)
+    unit = "samples/s" if runtime.on_gpu else "samples/CPU s"
+    state_change.write(scratch, False)
+    forecasting.write(scratch, False)
+    with runtime.device:
+        keyframes = KeyframeI3D(KeyframeSettings(), {}).eval()
+        forecaster = UncachedForecaster(AnticipationSettings(), CLASSES).eval()
+    if compiled:
+        keyframes.compile_blocks()
+        forecaster.compile_blocks()
+
+    samples = PointOfNoReturn("pnr", scratch).samples("train")[: None if runtime.on_gpu else 4]
+    yield "pnr-i3d, frames cached", rate(keyframes, samples, scratch, runtime), unit
+
+    samples = Anticipation("lta", scratch).samples("train")
+    samples = samples[: None if runtime.on_gpu else forecasting.SAMPLES_PER_CLIP["train"]]
+    yield "lta-slowfast, frames cached", rate(forecaster, samples, scratch, runtime), unit
+    encoded: list[int] = []
+    forecaster.trunk.register_forward_hook(lambda _module, _inputs, tokens: encoded.append(len(tokens)))
+    forecaster.views = forecaster.cached_views
+    yield "lta-slowfast, features cached", rate(forecaster, samples, scratch, runtime), unit
+    actions = {unit for sample in samples for unit in sample.units}
+    yield "lta-slowfast, encodings of each action", sum(encoded) / len(actions), "times"
+
+
+def cpu_seconds(*arguments: object) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def scoring(scratch: Path, clips: int = 680, samples_per_clip: int = 25) -> Figures:
+    rng = np.random.default_rng(0)
+    rows: list[dict[str, object]] = [
+        {
+            "video_uid": f"video{clip // 2}",
+            "clip_uid": f"clip{clip}",
+            "action_idx": number,
+            "action_clip_start_frame": 150 * number,
+            "action_clip_end_frame": 150 * number + 240,
+            **{f"{kind}_label": rng.integers(count) for kind, count in CLASSES.items()},
+        }
+        for clip in range(clips)
+        for number in range(OBSERVED + FUTURE - 1 + samples_per_clip)
+    ]
+    write_annotations(scratch, Anticipation.prefix, "val", rows)
+    taxonomy = {f"{kind}s": list(map(str, range(count))) for kind, count in CLASSES.items()}
+    write_json(scratch / "v2/annotations/fho_lta_taxonomy.json", taxonomy)
+    answers = {
+        sample.id: {kind: rng.integers(count, size=(CANDIDATES, FUTURE)) for kind, count in CLASSES.items()}
+        for sample in Anticipation("lta", scratch).samples("val")
+    }
+    write_jsonl(scratch / "lines.jsonl", ({"id": id, "prediction": answer} for id, answer in answers.items()))
+    write_json(scratch / "submission.json", answers, indent=0)
+
+    start_up = min(cpu_seconds("-c", "import pandas, scipy.stats") for _ in range(2))
+    for name in ("lines.jsonl", "submission.json"):
+        options = "--benchmark", "lta", "--split", "val", "--data", scratch, "--runs", scratch / "runs"
+        seconds = cpu_seconds("-m", "harness", "score", scratch / name, *options)
+        yield f"harness score, {len(answers):,} LTA samples in {name}", seconds / start_up, "start-up units"
+
+
+def measure(scratch: Path, device: str) -> Figures:
+    yield from scoring(scratch / "scoring")
+    yield from evaluation(scratch / "evaluation", device)
