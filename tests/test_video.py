@@ -1,4 +1,5 @@
 import json
+import zipfile
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -141,6 +142,21 @@ def test_a_replaced_file_is_read_afresh(tmp_path):
     for frames in (3, 5):
         write_video(tmp_path / "clip.mp4", map(numbered, range(frames)))
         assert frame_count(tmp_path / "clip.mp4") == frames
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_videos_are_read_inside_a_zip_file(compression, tmp_path):
+    archive = tmp_path / "videos.zip"
+    with zipfile.ZipFile(archive, "w", compression) as files:
+        for name in ("no_audio.mp4", "truncated.mp4", "zero_bytes.mp4"):
+            files.write(AWKWARD / name, f"videos/{name}")
+    assert numbers_at(archive / "videos" / "no_audio.mp4", [3, 100]) == {3: 3, 100: 100}
+    for name, problem in {"absent": "missing", "truncated": "truncated", "zero_bytes": "not a readable video"}.items():
+        with pytest.raises(MediaError, match=rf"{name}\.mp4.*{problem}"):
+            frame_count(archive / "videos" / f"{name}.mp4")
+    archive.write_bytes(archive.read_bytes()[:-200])
+    with pytest.raises(MediaError, match=r"videos\.zip: not a readable zip file"):
+        frame_count(archive / "videos" / "no_audio.mp4")
 
 
 def assert_equal_to_full_decode(path, wanted):

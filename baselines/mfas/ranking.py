@@ -17,7 +17,7 @@ def target_frames(numbers: np.ndarray, evidence: tuple[float, float]) -> np.ndar
 
 
 def log_sum_exp_loss(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """log(1 + the sum of exp(negative's score - positive's score) over all pairs), for each row of [samples, frames]."""
+    """log(1 + the sum of exp(negative's score - positive's score) over all pairs), for each row of frames."""
     return ((scores.exp() * negative).sum(-1) * ((-scores).exp() * positive).sum(-1)).log1p()
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +21,7 @@ from harness.errors import MediaError
 from harness.hashing import file_stamp
 
 MAX_PIXELS = 8192 * 8192
+MAX_ZIPPED_BYTES = 2**30
 SHORT = 1000
 """Packets up to which reading them all is as quick as consulting the file's table."""
 REORDER = 128
@@ -66,16 +70,32 @@ def damaged(path: Path, problem: str) -> MediaError:
 
 @contextmanager
 def opened(path: Path) -> Iterator[InputContainer]:
+    """`path` may lead through a zip file, as in `videos.zip/videos/clip.mp4`."""
+    archive = next((parent for parent in path.parents if parent.suffix == ".zip" and parent.is_file()), None)
     try:
         # The prefix and the whitelist keep a name or a playlist from being read as an address.
+        source = _unzipped(archive, path) if archive else f"file:{path}"
         with av.open(
-            f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+            source, "r", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
         ) as container:
             yield container
     except FileNotFoundError:
         raise MediaError(f"{path} is missing. Download it, or check the data folder.") from None
     except av.FFmpegError as error:
         raise damaged(path, f"not a readable video ({error.strerror})") from None
+
+
+def _unzipped(archive: Path, path: Path) -> io.BytesIO:
+    try:
+        with zipfile.ZipFile(archive) as files:
+            member = files.getinfo(path.relative_to(archive).as_posix())
+            if member.file_size > MAX_ZIPPED_BYTES:
+                raise MediaError(f"{path} is too large to read from the zip file. Unpack it.")
+            return io.BytesIO(files.read(member))
+    except KeyError:
+        raise FileNotFoundError from None
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
+        raise damaged(archive, f"not a readable zip file ({error})") from None
 
 
 def frame_count(path: Path) -> int:

@@ -3,9 +3,10 @@
 Each library is imported on first use: comparing stored runs needs only sacrebleu.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,14 @@ class Bleu(Summed):
         return np.reshape([score(row) for row in sums.reshape(-1, sums.shape[-1]).tolist()], sums.shape[:-1])
 
 
+@dataclass(frozen=True, kw_only=True)
+class NeedsWordNet(Mean):
+    def measure(self, predictions: Sequence[str], targets: Sequence[Answer]) -> np.ndarray:
+        # Even with no samples, which is how a caller asks whether the metric is available.
+        _meteor_scorer()
+        return super().measure(predictions, targets)
+
+
 def same_text(prediction: str, target: Answer) -> bool:
     return prediction == target.text
 
@@ -52,14 +61,25 @@ def rouge_l(prediction: str, target: Answer) -> float:
 
 
 def meteor(prediction: str, target: Answer) -> float:
+    return _meteor_scorer()(target.text, prediction)
+
+
+@cache
+def _meteor_scorer() -> Callable[[str, str], float]:
+    from nltk.stem.porter import PorterStemmer
     from nltk.translate.meteor_score import single_meteor_score
     from rouge_score.tokenize import tokenize
 
     from harness.metrics import wordnet
 
-    if (synonyms := wordnet.load()) is None:
+    if (reader := wordnet.load()) is None:
         raise UnavailableError(wordnet.REMEDY)
-    return single_meteor_score(tokenize(target.text, None), tokenize(prediction, None), wordnet=synonyms)
+    # Answers repeat few words, and looking them up is most of the work.
+    stemmer = SimpleNamespace(stem=cache(PorterStemmer().stem))
+    synonyms = SimpleNamespace(synsets=cache(reader.synsets))
+    return lambda answer, prediction: single_meteor_score(
+        tokenize(answer, None), tokenize(prediction, None), stemmer=stemmer, wordnet=synonyms
+    )
 
 
 @cache
@@ -73,5 +93,5 @@ def _rouge_scorer() -> Any:
 
 EXACT_ACCURACY = Mean("accuracy", score=same_text)
 BLEU_4 = Bleu("bleu")
-METEOR = Mean("meteor", score=meteor)
+METEOR = NeedsWordNet("meteor", score=meteor)
 ROUGE_L = Mean("rouge_l", score=rouge_l)

@@ -64,11 +64,13 @@ class _Synonyms(WordNetCorpusReader):
         self._lemma_pos_offset_map = _Index(files)
 
 
-@cache
 def load() -> WordNetCorpusReader | None:
     """The copy on this machine, downloaded through nltk if there is none. None if that fails too."""
-    if found := _installed():
-        return found
+    return _installed() or _downloaded()
+
+
+@cache
+def _downloaded() -> WordNetCorpusReader | None:
     notice("Downloading WordNet (11 MB) through nltk, for METEOR.")
     with suppress(OSError):
         nltk.download("wordnet", quiet=True)
