@@ -69,7 +69,7 @@ class Sample(Struct, frozen=True):
     def content_key(self) -> str:
         """Recognises the sample under another id, as in another split of the same questions."""
         units = [(re.sub(r"[\W_]", "", unit.path.stem), unit.start, unit.stop) for unit in self.units]
-        return digest(units, self.query.text.casefold())[:16]
+        return digest(units, self.query.text.casefold(), sorted(self.query.choices))[:16]
 
 
 class Prediction(Struct, frozen=True):

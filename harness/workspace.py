@@ -71,6 +71,9 @@ class Workspace:
         common = {key: value for key, value in table.items() if not isinstance(value, dict)}
         return common | table.get(benchmark, {})
 
+    def data_folder(self, entry: registry.BenchmarkEntry) -> str | None:
+        return self.config.data.get(entry.name) or self.config.data.get(entry.dataset)
+
     def benchmark(
         self, name: str, data: PathLike | None = None, protocol: str = "default", edition: str | None = None
     ) -> "Benchmark":
@@ -80,7 +83,7 @@ class Workspace:
             if data and Path(data) != entry.data:
                 raise UsageError(f"{name} takes no --data: its video paths are relative to the table itself.")
             return cls(entry.name, entry.data, protocol, edition)
-        data = data or self.config.data.get(entry.name) or self.config.data.get(entry.dataset)
+        data = data or self.data_folder(entry)
         if not data:
             raise HarnessError(
                 f'Where is the {entry.name} data? Give --data DIR, or put {entry.dataset} = "DIR" under [data] in '

@@ -6,9 +6,23 @@ from harness.registry import ModelEntry
 
 _BENCHMARKS = {"egotaskqa": {}, "qaego4d": {"frames": 32}}
 _SMALL_TOWERS = {
-    "frames": 4, "size": 32, "patch": 8, "width": 64, "heads": 4, "depth": 5,
-    "tokenizer": "words", "vocabulary": 128, "tokens": 16, "text_dropout": 0.0, "head_dropout": 0.0,
-    "epochs": 4, "learning_rate": 2e-3, "clip_norm": 1.0, "micro_batch_size": 32, "draws": 2, "group": 2,
+    "frames": 4,
+    "size": 32,
+    "patch": 8,
+    "width": 64,
+    "heads": 4,
+    "depth": 5,
+    "tokenizer": "words",
+    "vocabulary": 128,
+    "tokens": 16,
+    "text_dropout": 0.0,
+    "head_dropout": 0.0,
+    "epochs": 4,
+    "learning_rate": 2e-3,
+    "clip_norm": 1.0,
+    "micro_batch_size": 32,
+    "draws": 2,
+    "group": 2,
 }
 _SMALL = _SMALL_TOWERS | {"fused": 4}
 

@@ -74,6 +74,12 @@ class Benchmark:
         """Slices that depend on what the model was shown."""
         return ()
 
+    def probes(self, quick: bool) -> Sequence[View]:
+        """The views that `check` loads of every unit, to see whether it can be read."""
+        from harness.media.intact import Intact
+
+        return [Intact(quick)]
+
     def remarks(self, split: str) -> list[str]:
         """What `check` should tell the user about their copy of the annotations."""
         return []

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from harness.console import notice
@@ -47,7 +46,7 @@ def run(
 
     checkpoints: list[Checkpoint | None]
     if checkpoint is not None:
-        checkpoints = [checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint.open(Path(checkpoint))]
+        checkpoints = [Checkpoint.open(checkpoint)]
     elif source.entry.load().trains():
         checkpoints = [*source.checkpoints(source.split.rpartition("/")[0], seed, edition)]
     else:

@@ -49,7 +49,7 @@ def score(
     samples = opened.samples(split)
     view_tags = {}
     if earlier is None:
-        lines = read_predictions(path, opened, samples)
+        lines = read_predictions(path, opened, samples, split)
     else:
         asked = {row.id: row.query for row in earlier.rows}
         if asked != {sample.id: sample.query for sample in samples}:

@@ -9,12 +9,11 @@ from typing import Any
 from msgspec.structs import asdict
 
 from harness.console import notice
-from harness.engine.checkpoint import FILE, Checkpoint, Info, Seen, origin, refuse_if_seen
+from harness.engine.checkpoint import FILE, Checkpoint, Info, merge_seen, origin, refuse_if_seen
 from harness.engine.feed import Feed, files_of, plain_views
-from harness.engine.models import Loaded, ModelSource, model_code, model_on_benchmark
+from harness.engine.models import model_code, model_on_benchmark
 from harness.engine.runtime import Runtime, seeded
 from harness.engine.train import Training, saved_precision
-from harness.engine.weights import load_weights, tensors_digest
 from harness.errors import UsageError
 from harness.files import slug, to_builtins
 from harness.hashing import digest, file_stamp
@@ -61,7 +60,7 @@ def train(
     val = val if is_labelled(val) else []
 
     with seeded(seed):
-        started = _start(source, recipe, init.path if isinstance(init, Checkpoint) else init)
+        started = source.start(init.path if isinstance(init, Checkpoint) else init)
         refuse_if_seen(started.seen, f"The start of this training ({started.start})", opened, val_split, val)
         own = {sample.id: sample.content_key() for sample in samples}
         info = Info(
@@ -74,7 +73,7 @@ def train(
             split=split,
             edition=opened.edition,
             synthetic=opened.synthetic,
-            seen=_merged(started.seen, {origin(opened, split): own}),
+            seen=merge_seen(started.seen, {origin(opened, split): own}),
             precision=runtime.precision,
             ranks=runtime.ranks,
         )
@@ -100,36 +99,3 @@ def train(
                 Training(feed, opened, samples, val, info, folder).run()
             runtime.gather(None)
     return Checkpoint.open(folder / FILE)
-
-
-def _start(source: ModelSource, recipe: Recipe, init: PathLike | None) -> Loaded:
-    """The model as it is before the first step."""
-    cls = source.entry.load()
-    start = cls.default_start(recipe) if init is None else str(init)
-    named = ("random", *cls.starts)
-    if start not in named and not Path(start).exists():
-        raise UsageError(f"--init {start} is not a file. Give a checkpoint, or one of: {', '.join(named)}.")
-    setup = source.setup(init=start)
-    model = cls(recipe, to_builtins(cls.prepare(recipe, setup)))
-    inherited: Seen = {}
-    parent = None
-    if start in named:
-        model.initialise(start, setup)
-    else:
-        checkpoint = Checkpoint.open(Path(start))
-        weights = source.weights(checkpoint)
-        load_weights(model, model.fit(weights), str(checkpoint.path), optional=cls.new_tensors)
-        model.initialise("checkpoint", setup)
-        parent, info = tensors_digest(weights), checkpoint.info
-        start = f"{info.model} trained on {info.benchmark} {info.split}" if info else checkpoint.path.name
-        inherited = info.seen if info else {}
-    seen = _merged(inherited, *(other.seen for other in source.consulted))
-    # Random values may differ in their last bits between machines, so the start is named and not hashed.
-    return Loaded(model, digest(start, parent, [other.weights for other in source.consulted]), start, seen=seen)
-
-
-def _merged(*records: Seen) -> Seen:
-    merged: Seen = {}
-    for trained_on, keys in (item for record in records for item in record.items()):
-        merged[trained_on] = merged.get(trained_on, {}) | keys
-    return merged

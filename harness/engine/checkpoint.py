@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from harness.benchmarks.base import Benchmark
+    from harness.workspace import PathLike
 
 FORMAT = 1
 FILE, HISTORY = "model.safetensors", "history.jsonl"
@@ -56,7 +57,10 @@ class Checkpoint:
     """None for an official file, which says nothing about itself."""
 
     @classmethod
-    def open(cls, path: Path) -> Checkpoint:
+    def open(cls, path: PathLike | Checkpoint) -> Checkpoint:
+        if isinstance(path, Checkpoint):
+            return path
+        path = Path(path).expanduser()
         if path.is_dir():
             path /= FILE
         if not path.is_file():
@@ -110,6 +114,13 @@ def trained_in(folder: Path, model: str) -> list[tuple[Checkpoint, Info]]:
 def origin(benchmark: Benchmark, split: str) -> str:
     """Names the division into train, val and test that `split` belongs to."""
     return " ".join(filter(None, [benchmark.name, benchmark.edition, split.rpartition("/")[0]]))
+
+
+def merge_seen(*records: Seen) -> Seen:
+    merged: Seen = {}
+    for trained_on, keys in (item for record in records for item in record.items()):
+        merged[trained_on] = merged.get(trained_on, {}) | keys
+    return merged
 
 
 def refuse_if_seen(seen: Seen, source: object, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> None:

@@ -13,10 +13,10 @@ import torch
 from msgspec.structs import asdict
 
 from harness import registry
-from harness.engine.checkpoint import Checkpoint, Info, Seen, trained_in
+from harness.engine.checkpoint import Checkpoint, Info, Seen, merge_seen, trained_in
 from harness.engine.feed import plain_views
 from harness.engine.runtime import seeded
-from harness.engine.weights import Weights, load_weights, read_weights
+from harness.engine.weights import Weights, load_weights, read_weights, tensors_digest
 from harness.errors import HarnessError, UsageError
 from harness.files import to_builtins
 from harness.hashing import code_digest, digest, file_digest
@@ -132,6 +132,31 @@ class ModelSource:
         if info is None:
             return Loaded(model, identity, f"official file {checkpoint.path.name}", seed or 0, {}, checkpoint.path)
         return Loaded(model, identity, info.start, info.seed, info.seen, checkpoint.path)
+
+    def start(self, init: PathLike | None) -> Loaded:
+        """The model as it is before the first step of training."""
+        cls, settings = self.entry.load(), self.settings()
+        start = cls.default_start(settings) if init is None else str(init)
+        named = ("random", *cls.starts)
+        if start not in named and not Path(start).expanduser().exists():
+            raise UsageError(f"--init {start} is not a file. Give a checkpoint, or one of: {', '.join(named)}.")
+        setup = self.setup(init=start)
+        model = cls(settings, to_builtins(cls.prepare(settings, setup)))
+        inherited: Seen = {}
+        parent = None
+        if start in named:
+            model.initialise(start, setup)
+        else:
+            checkpoint = Checkpoint.open(start)
+            weights = self.weights(checkpoint)
+            load_weights(model, model.fit(weights), str(checkpoint.path), optional=cls.new_tensors)
+            model.initialise("checkpoint", setup)
+            parent, info = tensors_digest(weights), checkpoint.info
+            start = f"{info.model} trained on {info.benchmark} {info.split}" if info else checkpoint.path.name
+            inherited = info.seen if info else {}
+        seen = merge_seen(inherited, *(other.seen for other in self.consulted))
+        # Random values may differ in their last bits between machines, so the start is named and not hashed.
+        return Loaded(model, digest(start, parent, [other.weights for other in self.consulted]), start, seen=seen)
 
     def weights(self, checkpoint: Checkpoint) -> Weights:
         weights = read_weights(checkpoint.path)

@@ -97,6 +97,9 @@ class Frames(View, frozen=True):
         mean, std = scale.to(pixels.device, non_blocking=True)
         return pixels.sub_(mean).div_(std).movedim(-1, -3)
 
+    def pictures(self, array: np.ndarray) -> np.ndarray:
+        return (array // LEVELS).astype(np.uint8)
+
 
 class FrameNumbers(View, frozen=True):
     """[count]: which frames `frames` takes, counted from the unit's start."""

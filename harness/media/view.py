@@ -36,6 +36,10 @@ class View(Struct, frozen=True):
         """Turn stacked arrays, now on the model's device, into its input."""
         return batch
 
+    def pictures(self, array: np.ndarray) -> np.ndarray | None:
+        """What `load` gave, as RGB bytes [frames, height, width, 3] to show to people, if it is pictures."""
+        return None
+
 
 def generator(unit: Unit, draw: int) -> np.random.Generator:
     """The randomness of one augmentation: the same on any machine, and for any view of the unit."""

@@ -139,4 +139,6 @@ def _record(id: int, clip: int, interval: str, question: str, answer: str, tags:
 
 
 _MODELS = ("most-likely", "bert", "mfas-no-ppm", "mfas-no-ps", "mfas-no-ha", "mfas")
-PART = DemoPart(write, [Step(model, "egotaskqa", ["indirect"]) for model in _MODELS])
+PART = DemoPart(
+    write, [Step(model, "egotaskqa", ["indirect"]) for model in _MODELS], ("main", "ablation"), ("mfas", "bert")
+)

@@ -26,3 +26,7 @@ class DemoPart:
     """
     steps: Sequence[Step]
     """In order: a translator comes after its task models. Runs on a split with hidden labels are exported."""
+    layouts: Sequence[str] = ("main",)
+    """The tables that the part ends with."""
+    rivals: Sequence[str] = ()
+    """The models whose comparison it ends with, each by its first scored run."""

@@ -1,0 +1,97 @@
+"""What the commands that run models print."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from harness import registry
+from harness.cli.options import print_json
+
+if TYPE_CHECKING:
+    from harness.commands.demo import Demo
+    from harness.engine.checkpoint import Checkpoint
+    from harness.runs.record import Run
+
+
+def _leads() -> bool:
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+def print_catalogue(rows: Sequence[dict[str, Any]]) -> None:
+    headings = {"model": "Models", "cited": "Cited rows, which cannot be run here", "benchmark": "Benchmarks"}
+    name_width, summary_width = (max(len(row[key]) for row in rows) for key in ("name", "summary"))
+    for number, (kind, members) in enumerate(groupby(rows, lambda row: row["kind"])):
+        typer.secho("\n" * bool(number) + headings[kind], bold=True)
+        for row in members:
+            benchmarks = ", ".join(row.get("benchmarks", []))
+            typer.echo(f"  {row['name']:{name_width}}  {row['summary']:{summary_width}}  {benchmarks}".rstrip())
+
+
+def print_checkpoint(checkpoint: Checkpoint, as_json: bool) -> None:
+    info = checkpoint.info
+    if info is None or not _leads():
+        return
+    if as_json:
+        print_json({"checkpoint": checkpoint.path, "epoch": info.epoch, "metrics": info.metrics, "start": info.start})
+        return
+    scores = "".join(f", validation {name} {score:.4g}" for name, score in info.metrics.items() if score is not None)
+    typer.echo(f"Kept epoch {info.epoch}{scores}{' (synthetic data)' * info.synthetic}: {checkpoint.path}")
+
+
+def print_runs(runs: Sequence[Run], as_json: bool) -> None:
+    if not _leads():
+        return
+    if not as_json:
+        typer.echo("\n\n".join(map(_summary, runs)))
+        return
+    shown = ("model", "seed", "benchmark", "split", "protocol", "edition", "synthetic", "n", "unreadable")
+    documents = [
+        {"run": run.folder.resolve()}
+        | {key: getattr(run.record, key) for key in (*shown, "metrics", "slices", "remarks")}
+        for run in runs
+    ]
+    print_json(documents[0] | ({"runs": documents} if len(runs) > 1 else {}))
+
+
+def _summary(run: Run) -> str:
+    from tabulate import tabulate
+
+    record, metrics = run.record, run.metric_definitions()
+    facts = [f"{record.protocol} protocol", f"edition {record.edition}", f"seed {record.seed}"]
+    lines = [typer.style(f"{record.model} on {record.benchmark} {record.split}", bold=True), ", ".join(facts)]
+    lines += ["Synthetic data: these scores say nothing about the real benchmark."] * record.synthetic
+    if record.metrics:
+        headings = registry.benchmark(record.benchmark).load().slices
+        rows, above = [], None
+        for name, scores in [*record.slices.items(), ("all", {"n": record.n, **record.metrics})]:
+            heading = headings.get(name, "")
+            cells = ["n/a" if (s := scores.get(key)) is None else f"{s:.{m.decimals}f}" for key, m in metrics.items()]
+            rows.append([heading if heading != above else "", name, f"{scores['n']:,}", *cells])
+            above = heading
+        align = ["left", "left", *["right"] * (1 + len(metrics))]
+        lines += ["", tabulate(rows, ["", "", "n", *metrics], disable_numparse=True, colalign=align), ""]
+    else:
+        lines.append(f"{record.n:,} predictions. The labels are hidden: make a submission with `harness export`.")
+    lines += [f"{record.unreadable:,} unreadable samples are scored as wrong."] * bool(record.unreadable)
+    return "\n".join([*lines, *record.remarks, f"Saved in {run.folder}"])
+
+
+def print_demo(demo: Demo) -> None:
+    for result in (*demo.tables, *demo.comparisons):
+        typer.echo(f"\n{result}")
+    typer.echo()
+    for path in demo.submissions:
+        typer.echo(f"Valid submission: {path}")
+    typer.echo(f"Leaderboard: {demo.page}")
+    if last := next((run.record for run in reversed(demo.runs) if run.metrics), None):
+        default = last.benchmark == next(iter(registry.model(last.model).benchmarks))
+        options = f"--split {last.split.removesuffix('/test')}" + f" --benchmark {last.benchmark}" * (not default)
+        typer.echo(
+            f"Next:  cd {shlex.quote(os.path.relpath(demo.folder))} && harness run --model {last.model} {options}"
+        )

@@ -1,0 +1,79 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from harness import registry
+from harness.cli import main
+from harness.synthetic.workspace import write_config, write_part
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+# Test processes run side by side, and the small models gain nothing from threads.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HARNESS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    """A benchmark's synthetic data at its smallest. It is shared: copy it before changing it."""
+    root = tmp_path_factory.mktemp("data")
+
+    def folder(benchmark):
+        entry = registry.benchmark(benchmark)
+        write_part(registry.load_object(entry.demo), root / entry.dataset, tiny=True)
+        return root / entry.dataset
+
+    return folder
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty working folder whose harness.toml holds every model's small configuration."""
+    folder = tmp_path / "workspace"
+    write_config(folder)
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0 or self.out, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process. An exception other than our own errors fails the test."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Result(stop.value.code or 0, *capsys.readouterr())
+
+    return call
