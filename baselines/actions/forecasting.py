@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from baselines.actions import official
 from baselines.actions.resnet3d import SlowFast
 from baselines.actions.task import TaskModel, TrunkSettings
+from baselines.positions import sinusoids
 from harness.benchmarks.forecasting import CANDIDATES, FUTURE, OBSERVED, RANKED
 from harness.errors import UsageError
 from harness.media.windows import ActionFrames
@@ -146,20 +147,17 @@ class Recogniser(SlowFastModel):
 class Aggregator(nn.Module):
     """Relates the observed actions to each other: [samples, actions, width] to [samples, actions, dim]."""
 
-    positions: Tensor
-
     def __init__(self, width: int, settings: AnticipationSettings) -> None:
         super().__init__()
         dim = settings.dim
         self.projection = nn.Linear(width, dim)
-        angles = torch.arange(OBSERVED)[:, None] * 10000 ** (-torch.arange(0, dim, 2) / dim)
-        self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], -1).flatten(1), persistent=False)
         self.dropout = nn.Dropout(settings.position_dropout)
         layer = nn.TransformerEncoderLayer(dim, settings.heads, settings.feedforward, batch_first=True)
         self.encoder = nn.TransformerEncoder(layer, settings.layers, nn.LayerNorm(dim), enable_nested_tensor=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.encoder(self.dropout(self.projection(features) + self.positions[: features.shape[1]]))
+        x = self.projection(features)
+        return self.encoder(self.dropout(x + sinusoids(x.shape[1], x.shape[2], x.device)))
 
 
 class Forecaster(SlowFastModel):

@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from harness.media.view import View
 from harness.model import Encoded, Frozen, Model
 from harness.samples import Prediction, Query
 from harness.settings import Fraction, NonNegative, Positive, Recipe
@@ -29,7 +28,6 @@ class TaskModel(Model):
     span: int
     """The frames of video that the trunk was trained to watch at once."""
     tap_widths: dict[str, int]
-    side_views: dict[str, View] = {}
     batch_size = 16
 
     def taps(self, task: str) -> dict[str, Frozen]:

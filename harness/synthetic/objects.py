@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.files import write_json
-from harness.synthetic.encode import write_video
+from harness.synthetic.encode import lossless, write_video
 
 SIDE = 64
 
@@ -29,7 +29,8 @@ def uid(rng: np.random.Generator) -> str:
 
 def write_exactly(path: Path, pictures: Iterable[np.ndarray]) -> None:
     """Without loss, because the traces of compression would give a texture away at any size."""
-    write_video(path, pictures, options={"preset": "veryfast", "qp": "0", "g": "30"})
+    with lossless():
+        write_video(path, pictures)
 
 
 def write_annotations(folder: Path, prefix: str, split: str, rows: list[dict[str, object]]) -> None:
