@@ -60,6 +60,9 @@ class EgoSchema(MultipleChoice):
             for question in questions
         ]
 
+    def unscored(self, split: str) -> set[str]:
+        return {sample.id for sample in self.read("test")} - {sample.id for sample in self.read(split)}
+
     def remarks(self, split: str) -> list[str]:
         if self._origins.is_file():
             return []

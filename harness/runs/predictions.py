@@ -4,12 +4,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from harness.benchmarks.base import Benchmark
+from harness.challenges import read_submission
 from harness.errors import HarnessError, first_few
 from harness.runs.record import PREDICTIONS, RECORD, Line
 from harness.samples import Sample
@@ -20,17 +22,22 @@ ID = ("id", "question_id", "sample_id", "q_uid", "unique_id")
 PREDICTION = ("prediction", "pred")
 
 
-def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample]) -> list[Line]:
+def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample], split: str = "test") -> list[Line]:
     """One parsed line per sample, in the samples' order.
 
     A prediction is None only in a run's own file, where it marks a sample whose media could not be read.
     """
-    rows = _match(path, read_table(path, (ID, PREDICTION)), samples)
+    if (submitted := read_submission(path, benchmark, split, samples)) is not None:
+        rows = [TableRow(path, "as a submission", {"prediction": submitted[sample.id]}) for sample in samples]
+    else:
+        rows = _match(path, read_table(path, (ID, PREDICTION)), samples, partial(benchmark.unscored, split))
     from_run = path.name == PREDICTIONS and path.with_name(RECORD).is_file()
-    from_text = path.suffix.lower() in TEXT_SUFFIXES
+    from_text = submitted is None and path.suffix.lower() in TEXT_SUFFIXES
+    values = [row.get(*PREDICTION) for row in rows]
+    if samples[0].query.choices and not from_run:
+        values = _with_positions(path, values, samples)
     lines = []
-    for sample, row in zip(samples, rows, strict=True):
-        value = row.get(*PREDICTION)
+    for sample, row, value in zip(samples, rows, values, strict=True):
         if value is not None or not from_run:
             try:
                 value = _parse(value, from_text, benchmark, sample)
@@ -40,7 +47,9 @@ def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample]
     return lines
 
 
-def _match(path: Path, rows: Sequence[TableRow], samples: Sequence[Sample]) -> list[TableRow]:
+def _match(
+    path: Path, rows: Sequence[TableRow], samples: Sequence[Sample], unscored: Callable[[], set[str]]
+) -> list[TableRow]:
     identify = _identifier(samples)
     found: dict[str, TableRow] = {}
     strangers = []
@@ -50,6 +59,9 @@ def _match(path: Path, rows: Sequence[TableRow], samples: Sequence[Sample]) -> l
             strangers.append(row)
         elif (first := found.setdefault(id, row)) is not row:
             raise row.error(f"the id {id} already has a prediction, at {first.place}. Keep one of them.")
+    if strangers:
+        allowed = unscored()
+        strangers = [row for row in strangers if as_text(row.get(*ID)) not in allowed]
     if strangers:
         others = f", nor are {len(strangers) - 1:,} more" if len(strangers) > 1 else ""
         raise strangers[0].error(
@@ -83,6 +95,20 @@ def _identifier(samples: Sequence[Sample]) -> Callable[[str], str | None]:
 def _plain_number(text: str) -> str:
     whole = re.fullmatch(r"0*(\d+)(?:[.,]0{1,2})?", text)
     return whole[1] if whole else text
+
+
+def _with_positions(path: Path, values: Sequence[Any], samples: Sequence[Sample]) -> list[Any]:
+    """In a file mostly of digits they are positions among the choices. Among letters or words, they are text."""
+    digits = {
+        place: int(found[1])
+        for place, value in enumerate(values)
+        if isinstance(value, str) and (found := re.fullmatch(r"(-?\d{1,9})(?:[.,]0)?", value))
+    }
+    if 2 * len(digits) <= len(values):
+        return list(values)
+    if all(values[place] in samples[place].query.choices for place in digits):
+        raise HarnessError(f"{path}: its numbers could be the choices' texts or their positions. Write letters: A, B.")
+    return [digits.get(place, value) for place, value in enumerate(values)]
 
 
 def _parse(value: Any, from_text: bool, benchmark: Benchmark, sample: Sample) -> Any:
