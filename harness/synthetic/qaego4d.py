@@ -1,9 +1,10 @@
 """A miniature QAEgo4D, as its owners ship it: `answers.json`, Ego4D's NLQ files and clips, and SlowFast features.
 
-A clip passes through four scenes in a random order. Three show, as a colour, the answer to one question each.
+A clip passes through four scenes in a random order. Three show, as a colour or a pattern, the answer to one question each.
 Some do so for a few frames only, which a sparse sample misses.
 """
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,27 @@ from harness.files import write_json
 from harness.synthetic.encode import write_video
 from harness.synthetic.part import DemoPart, Step
 
-QUESTIONS = {
-    "What colour was the cup?": {"red": (230, 20, 20), "green": (20, 230, 20), "blue": (20, 20, 230)},
+SIZE = 32
+_ROWS, _COLUMNS, _ = np.indices((SIZE, SIZE, 3)) // 4
+QUESTIONS: dict[str, dict[str, Any]] = {
+    "What colour was the cup?": {"red": (1, -0.5, -0.5), "green": (-0.5, 1, -0.5), "blue": (-0.5, -0.5, 1)},
     "Where did I put the keys?": {
-        "in the top drawer": (230, 230, 20),
-        "on the kitchen table": (20, 230, 230),
-        "next to the sink": (230, 20, 230),
+        "in the top drawer": (-1) ** _ROWS,
+        "on the kitchen table": (-1) ** (_ROWS + _COLUMNS),
+        "next to the radiator": (-1) ** _COLUMNS,
     },
-    "Did I leave the lamp on?": {"yes": (240, 240, 240), "no": (10, 10, 10)},
+    "Did I leave the lamp on?": {"yes": 1, "no": -1},
 }
-PALETTE = np.array([(128, 128, 128), *(colour for answers in QUESTIONS.values() for colour in answers.values())])
+"""How each answer looks, from -1 to 1 around grey."""
+LOOKS = np.array(
+    [np.broadcast_to(look, _ROWS.shape) for look in (0, *chain(*(answers.values() for answers in QUESTIONS.values())))]
+)
 """The empty room, then each answer."""
 ANSWERS = [answer for answers in QUESTIONS.values() for answer in answers]
 SCENE = FEATURE_STRIDE
 FRAMES = (len(QUESTIONS) + 1) * SCENE
 BRIEF = (5, 7)
 """The frames of a scene in which a brief answer shows: between those that 4 or 8 evenly spread frames take."""
-SIZE = 32
 CLIPS, TINY_CLIPS = {"train": 96, "val": 16, "test": 40}, {"train": 4, "val": 2, "test": 3}
 
 
@@ -38,7 +43,7 @@ def write(folder: Path, tiny: bool) -> None:
     import h5py
 
     rng = np.random.default_rng(0)
-    looks = rng.normal(0, 0.1, (len(PALETTE), FEATURE_WIDTH))
+    signatures = rng.normal(0, 0.1, (len(LOOKS), FEATURE_WIDTH))
     answers: dict[str, dict[str, str]] = {}
     videos: dict[str, list[dict[str, Any]]] = {"train": [], "val": []}
     folder.mkdir(parents=True, exist_ok=True)
@@ -49,9 +54,9 @@ def write(folder: Path, tiny: bool) -> None:
                 uid = f"{split}-{number:03}"
                 shown, queries, texts = _story(rng)
                 texture = rng.integers(-10, 11, (SIZE, SIZE, 1))
-                pictures = (PALETTE[shown, None, None] + texture).astype(np.uint8)
+                pictures = (128 + 110 * LOOKS[shown] + texture).astype(np.uint8)
                 write_video(folder / "v1" / "clips" / f"clip-{uid}.mp4", pictures)
-                rows = looks[shown.reshape(-1, FEATURE_STRIDE).max(1)]
+                rows = signatures[shown.reshape(-1, FEATURE_STRIDE).max(1)]
                 features[f"clip-{uid}"] = (rows + rng.normal(0, 0.03, rows.shape)).astype(np.float32)
                 answers[split] |= {f"{uid}_{position}": text for position, text in enumerate(texts)}
                 clip = {
@@ -67,7 +72,7 @@ def write(folder: Path, tiny: bool) -> None:
 
 
 def _story(rng: np.random.Generator) -> tuple[np.ndarray, list[dict[str, Any]], list[str]]:
-    """The row of `PALETTE` that each frame shows, the NLQ queries, and their answers."""
+    """The row of `LOOKS` that each frame shows, the NLQ queries, and their answers."""
     shown = np.zeros(FRAMES, int)
     queries, texts = [], []
     for (question, options), scene in zip(QUESTIONS.items(), rng.permutation(FRAMES // SCENE), strict=False):
