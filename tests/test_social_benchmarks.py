@@ -1,6 +1,7 @@
 """From `av_*.json` and `social_test` to samples and scores."""
 
 import json
+import shutil
 import wave
 from pathlib import Path
 
@@ -174,3 +175,13 @@ def test_a_file_that_lacks_a_segment_is_refused(workspace, tmp_path, predictions
     benchmark("ttm", tmp_path, clip(talking=[span(1, 20), span(1, 20, target="0")]))
     with pytest.raises(HarnessError, match=r"c_[17]"):
         harness.score(write_predictions(tmp_path / "p.jsonl", predictions), "ttm", "val", data=tmp_path)
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_check_names_missing_clips_and_sound(workspace, tiny_data, tmp_path, quick):
+    data = shutil.copytree(tiny_data("ttm"), tmp_path / "data")
+    (data / "v2" / "clips" / "social-val-01.mp4").unlink()
+    next(data.rglob("aud.wav")).unlink()
+    for name, missing in (("ttm", ["social-val-01.mp4", "aud.wav"]), ("lam", ["social-val-01.mp4"])):
+        problems = harness.check(name, data=data, quick=quick).problems
+        assert all(f"{file} is missing" in problem for file, problem in zip(missing, problems, strict=True))

@@ -108,7 +108,7 @@ class LamSettings(BiLstmSettings, frozen=True):
 class LamBiLstm(BiLstm):
     Settings = LamSettings
     stream = "lam"
-    batch_size = 256
+    batch_size, gpu_batch_size = 256, 1024
 
     def __init__(self, settings: LamSettings, assets: Assets) -> None:
         super().__init__(settings, assets, summary_width=2 * settings.width)
@@ -137,7 +137,8 @@ class TtmBiLstm(BiLstm):
 
     Settings = TtmSettings
     stream = "ttm"
-    batch_size = 16
+    run_settings = ("allow_silence",)
+    batch_size, gpu_batch_size = 4, 32
 
     def __init__(self, settings: TtmSettings, assets: Assets) -> None:
         super().__init__(settings, assets, summary_width=4 * settings.width)

@@ -9,10 +9,21 @@ from torch.nn import functional as F
 from baselines.social.ragged import Timeline
 
 
+class Projection(nn.Conv2d):
+    """A strided 1x1 convolution. It slices first: with a stride, oneDNN's backward pass crashes under 16 channels."""
+
+    def __init__(self, inputs: int, width: int, step: int) -> None:
+        super().__init__(inputs, width, 1, bias=False)
+        self.step = step
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x[..., :: self.step, :: self.step])
+
+
 def shortcut(inputs: int, width: int, stride: int) -> nn.Module:
     if stride == 1 and inputs == width:
         return nn.Identity()
-    return nn.Sequential(nn.Conv2d(inputs, width, 1, stride, bias=False), nn.BatchNorm2d(width))
+    return nn.Sequential(Projection(inputs, width, stride), nn.BatchNorm2d(width))
 
 
 class GatedBlock(nn.Module):

@@ -1,8 +1,6 @@
 """The names in the released checkpoints. A task model inside a translator's file, which lacks the heads, fits too."""
 
-import re
-from collections.abc import Mapping
-
+from baselines.renaming import Rules, renamed
 from harness.model import Weights
 
 BILSTM = {
@@ -56,23 +54,15 @@ GATED_RESNET = {
     r"(voice.*)\.downsample": r"\1.shortcut",
     r"\.se\.fc": ".gate",
 }
-UNUSED = re.compile(r"torchfb|criterion|resnet\.layer1\.downsample")
+UNUSED: Rules = {r"torchfb|criterion|resnet\.layer1\.downsample": None}
 """The fixed mel tables, the weights of the loss, and a shortcut that TalkNet stores but never runs."""
 
 
 def bilstm(weights: Weights) -> Weights:
-    return _renamed(weights, BILSTM | GATED_RESNET)
+    return renamed(weights, {**UNUSED, **BILSTM, **GATED_RESNET})
 
 
 def talknet(weights: Weights) -> Weights:
-    renamed = _renamed(weights, TALKNET | GATED_RESNET)
-    return {name: tensor.flatten(1, 2) if tensor.ndim == 5 else tensor for name, tensor in renamed.items()}
-
-
-def _renamed(weights: Weights, rules: Mapping[str, str]) -> Weights:
-    def rename(name: str) -> str:
-        for pattern, replacement in rules.items():
-            name = re.sub(pattern, replacement, name)
-        return name
-
-    return {rename(name): tensor for name, tensor in weights.items() if not UNUSED.search(name)}
+    weights = renamed(weights, {**UNUSED, **TALKNET, **GATED_RESNET})
+    # The one 3D kernel has a single input channel, so its time axis can take the channels' place.
+    return {name: tensor.flatten(1, 2) if tensor.ndim == 5 else tensor for name, tensor in weights.items()}

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from baselines.social import official
-from baselines.social.hearing import GatedResNet
+from baselines.social.hearing import GatedResNet, Projection
 from baselines.social.ragged import Timeline, per_picture
 from baselines.social.task_model import SocialRecipe, TaskModel, probabilities
 from harness.media.audio import Mfcc
@@ -59,7 +59,7 @@ class LipStage(nn.Module):
             )
             return nn.Sequential(first, lip_norm(width), nn.ReLU(), second)
 
-        self.shortcut = nn.Identity() if stride == 1 else nn.Conv2d(inputs, width, 1, stride, bias=False)
+        self.shortcut = nn.Identity() if stride == 1 else Projection(inputs, width, stride)
         self.first, self.first_norm = branch(inputs, stride), lip_norm(width)
         self.second, self.second_norm = branch(width, 1), lip_norm(width)
 
@@ -141,7 +141,8 @@ class TalkNet(TaskModel):
     Settings = TalkNetSettings
     stream = "asd"
     tapped_tasks = ("ttm", "asd")
-    batch_size = 8
+    run_settings = ("allow_silence",)
+    batch_size, gpu_batch_size = 4, 16
 
     def __init__(self, settings: TalkNetSettings, assets: Assets) -> None:
         super().__init__(settings, assets)

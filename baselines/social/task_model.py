@@ -1,6 +1,6 @@
 """What the three social task models have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from harness.errors import UsageError
-from harness.media.view import View
 from harness.model import Frozen, Model, finite
 from harness.settings import Fraction, NonNegative, Positive, Recipe
 
@@ -36,7 +35,6 @@ class TaskModel(Model):
     stream: ClassVar[str]
     tapped_tasks: ClassVar[Sequence[str]] = ("ttm", "lam", "asd")
     """The tasks whose units hold what the backbone needs."""
-    side_views: ClassVar[Mapping[str, View]] = {}
 
     @property
     def tap_widths(self) -> dict[str, int]:

@@ -34,6 +34,7 @@ class LookingAtMe(Social):
     """Samples of a track share units, so that each face is decoded and encoded once. The target is a bool."""
 
     task = "lam"
+    has_sound = False
 
     def cut(self, clip: Clip, video_uid: str, split: str, notes: Counter[str]) -> Iterator[Sample]:
         path, looks = self.clip(str(clip.clip_uid)), clip.social_segments_looking or []

@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from msgspec import Meta, Struct
 
 from harness.benchmarks.ego4d import Ego4D, download_help
+from harness.media.audio import Sound
+from harness.media.faces import FaceFrames, Faces
+from harness.media.view import View
 from harness.metrics.base import Metric
 from harness.metrics.two_class import ACCURACY, MeanAveragePrecision
 from harness.samples import Sample
@@ -125,6 +128,7 @@ class Social(Ego4D):
     """Labelled samples are cut from the clips, and test samples come as crops in a download of their own."""
 
     prefix = "av"
+    has_sound: ClassVar[bool] = True
     source = download_help("annotations clips social_test", "AV") + "\nUnpack the archives in social_test."
 
     @classmethod
@@ -146,6 +150,9 @@ class Social(Ego4D):
         if split != "test":
             list(self._read_labelled(split, notes))
         return [f"{note}: {count:,}." for note, count in notes.items() if count]
+
+    def probes(self, quick: bool) -> Sequence[View]:
+        return [FaceFrames() if quick else Faces(size=1), *([Sound()] if self.has_sound else [])]
 
     def parse(self, value: Any, sample: Sample) -> Any:
         return probability(value)

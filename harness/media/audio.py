@@ -29,7 +29,7 @@ JITTER = 32
 
 class NoSoundError(MediaError):
     def __str__(self) -> str:
-        return f"{self.args[0]} has no sound. Get a copy with sound, or add --set allow_silence=true."
+        return f"{self.args[0]} has no sound. Get a copy with sound, or train and run with --set allow_silence=true."
 
 
 def duration(path: Path) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -64,19 +64,26 @@ class Track(FaceUnit, frozen=True):
     def boxes(self) -> np.ndarray:
         return np.frombuffer(self.rows, "<i4").reshape(-1, 5)[:, 1:]
 
+    def readable_frames(self) -> np.ndarray:
+        """The frames that have a box and lie in the video."""
+        frames, length = self.frames()[self.shown()], frame_count(self.path)
+        if frames.max(initial=0) >= length + OVERRUN:
+            raise MediaError(
+                f"{self.path} has {length} frames, but a face is annotated in frame {frames.max()}. "
+                "Check that the video and the annotations are of the same release."
+            )
+        return frames[frames < length]
+
     def pictures(self) -> Iterator[tuple[int, np.ndarray]]:
-        shown, length = self.shown(), frame_count(self.path)
-        frames = self.frames()[shown]
-        wanted = frames[(frames < length) | (frames >= length + OVERRUN)]
-        corner = self.boxes()[:, 2:].max(axis=0)
-        for number, picture in read_frames(self.path, wanted):
+        shown, corner = self.shown(), self.boxes()[:, 2:].max(axis=0)
+        for number, picture in read_frames(self.path, self.readable_frames()):
             height, width = picture.shape[:2]
             if (corner > (2 * width, 2 * height)).any():
                 raise MediaError(
                     f"{self.path} is {width}x{height}, but a face box near frame {number} reaches to "
                     f"{corner[0]},{corner[1]}. Use the clips at the size that was annotated."
                 )
-            yield from ((place, picture) for place in shown[frames == number])
+            yield from ((place, picture) for place in shown[self.frames()[shown] == number])
 
 
 class Crops(FaceUnit, frozen=True):
@@ -120,13 +127,26 @@ def face_unit(unit: Unit) -> FaceUnit:
     return unit
 
 
-class Faces(View, frozen=True):
+class FaceView(View, frozen=True):
+    def files(self, unit: Unit) -> tuple[Path, ...]:
+        return face_unit(unit).files()
+
+
+class FaceFrames(FaceView, frozen=True):
+    """[places]: whether each has a face. It opens a track's video and checks its length, but decodes nothing."""
+
+    decodes: ClassVar[bool] = False
+
+    def load(self, unit: Unit, draw: int | None) -> np.ndarray:
+        if isinstance(unit, Track):
+            unit.readable_frames()
+        return face_unit(unit).boxes().any(axis=1)
+
+
+class Faces(FaceView, frozen=True):
     """[places, 3, size, size], normalised: each box stretched to a square, and black where there is none."""
 
     size: int = 224
-
-    def files(self, unit: Unit) -> tuple[Path, ...]:
-        return face_unit(unit).files()
 
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
         boxes = face_unit(unit).boxes()
@@ -143,16 +163,16 @@ class Faces(View, frozen=True):
         scale, shift = torch.from_numpy(np.stack([1 / (255 * STD), -MEAN / STD])).to(batch.device, non_blocking=True)
         return torch.addcmul(shift, batch, scale).movedim(-1, -3)
 
+    def pictures(self, array: np.ndarray) -> np.ndarray:
+        return array
 
-class LowerFaces(View, frozen=True):
+
+class LowerFaces(FaceView, frozen=True):
     """[places, size, size], grey from 0 to 255: a steadied square around nose and mouth, black where there is none."""
 
     size: int = 112
     released: bool = False
     """As the released translators read a segment: a video's gaps are closed up, and of a crop the middle is taken."""
-
-    def files(self, unit: Unit) -> tuple[Path, ...]:
-        return face_unit(unit).files()
 
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
         unit = face_unit(unit)
@@ -168,6 +188,9 @@ class LowerFaces(View, frozen=True):
 
     def finish(self, batch: Tensor) -> Tensor:
         return batch.float()
+
+    def pictures(self, array: np.ndarray) -> np.ndarray:
+        return np.stack([array] * 3, -1)
 
 
 def kept_places(unit: FaceUnit, released: bool) -> np.ndarray:

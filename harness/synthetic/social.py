@@ -134,4 +134,5 @@ TTM = DemoPart(
         Step("translator-ttm", "ttm", ["val", "test"]),
         Step("translator-ttm", "ttm", ["val"], {"auxiliaries": []}),
     ],
+    rivals=["translator-ttm", "ttm-bilstm"],
 )
