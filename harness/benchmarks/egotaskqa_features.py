@@ -83,7 +83,8 @@ class _Question(Struct):
 def _clip_numbers(listing: Path, _version: str) -> dict[str, int]:
     """The features were extracted in the order of this list. The official code trusts `video_id` to follow it."""
     numbers = {interval: number for number, interval in enumerate(read_json(listing, list[str]))}
-    for path in sorted(listing.parent.glob("[!.]*_qas.json")):
+    folder = listing.parent
+    for path in sorted(folder.glob("[!.]*_qas.json")) or sorted(folder.glob("[!.]*_qas_encode.json")):
         for question in read_json(path, list[_Question]):
             number = numbers.get(question.interval)
             if number is not None and question.video_id not in (None, number):
@@ -107,7 +108,7 @@ def _frames(file: Any, path: Path, unit: Unit) -> np.ndarray:
 
 def _fields(unit: Unit) -> tuple[str, ...]:
     """Recording, wearer, first frame and end. A copy made on Windows has another character for each `|`."""
-    match = re.fullmatch(r"(.+).(P\d)\D(\d+)\D(\d+)", unit.path.stem)
+    match = re.fullmatch(r"(.+?)[\W_]+(P\d)\D+(\d+)\D+(\d+)", unit.path.stem)
     if not match:
         raise MediaError(f"{unit.path} is not named recording|wearer|start|end, so it has no features.")
     return match.groups()

@@ -12,7 +12,7 @@ from harness.benchmarks.egotaskqa_features import CLIP_FEATURES, FRAMES, GLOVE
 from harness.hashing import seed_from
 
 GRID = 4
-WORD_WIDTH = 32
+WORD_WIDTH = 300
 
 
 def write_features(data: Path, clips: Mapping[str, np.ndarray], words: Iterable[str] = ()) -> None:
@@ -30,16 +30,11 @@ def write_features(data: Path, clips: Mapping[str, np.ndarray], words: Iterable[
 
 
 def _describe(frames: np.ndarray) -> np.ndarray:
-    """For each frame, where its vivid pixels are and what colour they have."""
+    """For each frame, the mean colour of each cell of a grid."""
     count, height, width, _ = frames.shape
     rows, columns = (np.linspace(0, size - 1, GRID * 4).astype(int) for size in (height, width))
-    pixels = frames[:, rows][:, :, columns].astype(np.float32) / 255
-    chroma = pixels - pixels.mean(-1, keepdims=True)
-    weight = np.square(chroma).sum(-1, keepdims=True) ** 2
-    weight /= weight.sum((1, 2), keepdims=True) + 1e-6
-    place = weight.reshape(count, GRID, 4, GRID, 4).sum((2, 4)).reshape(count, -1)
-    colour = (weight * chroma).sum((1, 2))
-    return 4 * np.concatenate([place, np.maximum(colour, 0), np.maximum(-colour, 0)], -1)
+    cells = frames[:, rows][:, :, columns].reshape(count, GRID, 4, GRID, 4, 3).mean((2, 4), dtype=np.float32)
+    return (cells.reshape(count, -1) - 128) / 64
 
 
 def _resample(rows: np.ndarray, count: int) -> np.ndarray:
