@@ -216,6 +216,21 @@ def test_an_hdf5_file_that_is_damaged_or_lacks_the_clip_is_named(data):
         SLOWFAST.load(read(data)[0].units[0], None)
 
 
+def test_check_reads_the_features_where_there_are_any(data):
+    write_video(data / "clips" / "clip.mp4", grey_ramp(0, 60))
+    assert harness.check("qaego4d", split="test", data=data).ok
+    h5py.File(data / f"{FEATURES}.hdf5", "w").close()
+    [problem] = harness.check("qaego4d", split="test", data=data).problems
+    assert "no features of the clip" in problem
+
+
+def test_groundvqas_files_need_no_val_split(workspace):
+    for split in ("train", "test"):
+        save(workspace / f"annotations.QaEgo4D_{split}.json", [row | {"video_id": split} for row in JOINED])
+    checkpoint = harness.train("blindvqa", data=workspace, settings={"epochs": 2})
+    assert (checkpoint.info.edition, checkpoint.info.epoch) == ("groundvqa", 2)
+
+
 def test_official_prediction_files_are_scored_and_a_missing_answer_is_an_error(data):
     save(path := data.parent / "mine.json", {"note_0": ["On the red round table", "no"], "note_3": ["no", "yes"]})
     run = harness.score(path, "qaego4d", "test", data=data)

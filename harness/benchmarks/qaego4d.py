@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,12 +14,12 @@ from harness.benchmarks.qaego4d_download import FEATURES, FPS, Download, nlq_nam
 from harness.benchmarks.questions import OpenQuestions
 from harness.errors import HarnessError, MediaError, first_few
 from harness.files import read_json
-from harness.metrics.free_text import FREE_TEXT_ACCURACY, same_meaning
+from harness.media.view import Features, View
+from harness.metrics.free_text import FREE_TEXT_ACCURACY
 from harness.metrics.text import BLEU_4, EXACT_ACCURACY, METEOR, ROUGE_L
 from harness.samples import Answer, Query, Sample
 
 if TYPE_CHECKING:
-    from harness.media.view import View
     from harness.metrics.base import Metric
 
 ANSWERS = "answers.json"
@@ -84,13 +83,16 @@ class QAEgo4D(OpenQuestions):
         f"Put {ANSWERS} or annotations.{{train,val,test}}.json in ROOT, and give ROOT."
     )
 
+    def __init__(self, name: str, data: Path, protocol: str = "default", edition: str | None = None) -> None:
+        self.download = Download(data)
+        super().__init__(name, data, protocol, edition)
+        if self.edition == "groundvqa" and not self.download.find(EDITIONS[self.edition].format("val")):
+            # GroundVQA validates on the test split. Without a val split, training keeps its last epoch instead.
+            vars(self).update(splits=("train", "test"))
+
     @classmethod
     def metrics(cls, protocol: str) -> Sequence[Metric]:
         return FREE_TEXT_ACCURACY if protocol == "free-text" else EXACT_ACCURACY, BLEU_4, METEOR, ROUGE_L
-
-    @cached_property
-    def download(self) -> Download:
-        return Download(self.data)
 
     def editions(self) -> list[str]:
         files = {edition: list(map(name.format, self.splits)) for edition, name in EDITIONS.items()}
@@ -136,17 +138,9 @@ class QAEgo4D(OpenQuestions):
             return [f"{nlq_name(split)} has no query for {first_few(lost)}, so the official join leaves them out."]
         return []
 
-    def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
-        near = sum(
-            isinstance(text, str) and text != sample.target.text and same_meaning(text, sample.target)
-            for sample, text in zip(samples, predictions, strict=True)
-        )
-        if not near or self.protocol == "free-text":
-            return []
-        return [
-            f"{near:,} of {len(samples):,} answers differ from the reference only in form, such as letter case. "
-            "The official accuracy counts them as wrong; --protocol free-text counts them as right."
-        ]
+    def probes(self, quick: bool) -> Sequence[View]:
+        features = [Features("slowfast")] if self.download.has_features() else []
+        return [*super().probes(quick), *features]
 
     def _annotation_file(self, split: str) -> Path:
         names = [EDITIONS[self.edition].format(split), *[ANSWERS] * (self.edition == "original")]

@@ -135,6 +135,9 @@ class Download:
             self._units[clip_uid, split] = Unit(*self._frames(clip_uid), store=self._features(clip_uid, split))
         return self._units[clip_uid, split]
 
+    def has_features(self) -> bool:
+        return any(folder.name == FEATURES or any(folder.glob(f"*{FEATURES}.hdf5")) for folder in self._folders)
+
     def _frames(self, clip_uid: str) -> tuple[Path, int, int | None]:
         if clip := self._media(CLIP_FOLDERS, f"{clip_uid}.mp4"):
             return clip, 0, None

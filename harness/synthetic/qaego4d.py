@@ -1,6 +1,6 @@
 """A miniature QAEgo4D, as its owners ship it: `answers.json`, Ego4D's NLQ files and clips, and SlowFast features.
 
-A clip passes through four scenes in a random order. Three show, as a colour or a pattern, the answer to one question each.
+A clip passes through four scenes in a random order. Three each show one answer, as a colour or a pattern.
 Some do so for a few frames only, which a sparse sample misses.
 """
 
@@ -103,4 +103,6 @@ PART = DemoPart(
         }.items()
         for settings in variants
     ],
+    layouts=("main", "slices"),
+    rivals=("mfas", "blindvqa"),
 )
