@@ -1,14 +1,17 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
+import harness
 from baselines.vlm.generation import SHARING, Prefix
 from baselines.vlm.model import Prompting, VideoLanguageModel
 from harness.errors import HarnessError, UsageError
 from harness.samples import Query
 from harness.settings import resolve
 from harness.synthetic.encode import write_video
-from perf.vlm import our_answers, plain_answers, watch
+from perf.vlm import SOURCE, our_answers, plain_answers, watch
 from tests import tiny_vlm
 
 QUERIES = [
@@ -32,8 +35,8 @@ def folder(tmp_path_factory):
     return tiny_vlm.save("qwen2_vl", tmp_path_factory.mktemp("model"))
 
 
-def load(folder, **settings):
-    settings = Prompting(source=str(folder), frames=4, max_new_tokens=8, **settings)
+def load(folder, max_new_tokens=8, **settings):
+    settings = Prompting(source=str(folder), frames=4, max_new_tokens=max_new_tokens, **settings)
     return VideoLanguageModel(settings, VideoLanguageModel.prepare(settings, None)).eval()
 
 
@@ -112,3 +115,28 @@ def test_the_prompt_is_a_setting():
     assert settings.text(Query("{choices}?", ("x", "y"))) == "{choices}?\nA. x\nB. y\nReply as {'letter': ...}"
     with pytest.raises(UsageError, match="must hold"):
         resolve(Prompting, {"prompt": "Describe the video."})
+
+
+def test_a_run_records_its_prompt_and_reports_replies_that_name_no_choice(folder, tiny_data, workspace):
+    options = {"benchmark": "egoschema", "data": tiny_data("egoschema"), "settings": {"frames": 2, "max_new_tokens": 4}}
+    run = harness.run(f"hf:{folder}", "val", **options)
+    assert run.record.settings["frames"] == 2
+    assert run.record.settings["choice_prompt"] == Prompting().choice_prompt
+    assert "name no single choice" in run.record.remarks[0]
+    assert harness.run(f"hf:{folder}", "val", runs="alone", batch_size=1, **options).lines == run.lines
+
+
+def test_ask(folder, clips, workspace, cli):
+    result = cli("ask", clips[0], QUERIES[0].text, "--model", f"hf:{folder}", "--set", "frames=4", "--json")
+    model = load(folder, max_new_tokens=Prompting().max_new_tokens)
+    assert [result.json["answer"]] == plain_answers(model, [watch(model, clips[0])], QUERIES[:1])
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+def test_smolvlm_tells_colours_apart(workspace):
+    for colour, value in {"red": (230, 20, 20), "blue": (20, 20, 230)}.items():
+        write_video(Path(f"{colour}.mp4"), np.full((4, 64, 64, 3), value, np.uint8))
+    Path("q.csv").write_text("video,question,answer\nred.mp4,What colour is it?,red\nblue.mp4,What colour is it?,blue")
+    run = harness.run(f"hf:{SOURCE}", "test", benchmark="q.csv", protocol="free-text", settings={"frames": 1})
+    assert run.metrics == {"accuracy": 100}

@@ -27,16 +27,19 @@ class Pictures(Frames, frozen=True):
             pictures[number] = np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))
         return np.stack([pictures[number] for number in indices])
 
+    def pictures(self, array: np.ndarray) -> np.ndarray:
+        return array
+
     finish = View.finish
 
 
 class Timing(View, frozen=True):
     """[2 + count]: the frame rate, the unit's length in frames, and the frames taken, counted from its start."""
 
-    pictures: Pictures
+    frames: Pictures
 
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
-        taken = self.pictures.indices(unit, draw) - unit.start
+        taken = self.frames.indices(unit, draw) - unit.start
         with opened(unit.path) as container:
             rate = next((stream.average_rate or stream.guessed_rate for stream in container.streams.video), None)
         if not rate:

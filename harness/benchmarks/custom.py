@@ -47,12 +47,12 @@ class Custom(OpenQuestions):
         if not rows:
             raise self.missing(f"{data} has no questions.")
         self._unused = sorted({column for row in rows for column in row.cells if not _is_known(column)})
+        self._spellings: dict[str, str] = {}
         self._samples = self._build(rows)
-        tags = (tag for samples in self._samples.values() for sample in samples for tag in sample.tags)
         vars(self).update(
             task="choice" if _choices(rows[0]) else "qa",
-            splits=tuple(self._samples),
-            slices=dict.fromkeys(tags, "Tags"),
+            splits=tuple(sorted(self._samples, key=lambda split: (split != "train", split != "val"))),
+            slices=dict.fromkeys(self._spellings.values(), "Tags"),
         )
 
     @classmethod
@@ -109,13 +109,14 @@ class Custom(OpenQuestions):
         start, stop = _frame(row, "start_frame") or 0, _frame(row, "end_frame")
         if stop is not None and stop <= start:
             raise row.error(f"end_frame {stop} is not after start_frame {start}. Correct them.")
+        tags = [self._spellings.setdefault(fold(tag), tag) for tag in _items(row, row.get("tags"), "[|;,]") if tag]
         return Sample(
             id,
             (Unit(self._folder / Path(video).expanduser(), start, stop),),
             Query(question, _choices(row)),
             target,
             cluster=_text(row, "cluster") or Path(video).as_posix(),
-            tags=tuple(dict.fromkeys(filter(None, _items(row, row.get("tags"), "[|;,]")))),
+            tags=tuple(dict.fromkeys(tags)),
         )
 
 
@@ -158,8 +159,13 @@ def _items(row: TableRow, cell: Any, separator: str) -> list[str]:
         raise row.error(f"cannot read {text[:60]!r} as a list. Write it as first|second|third.") from None
 
 
+def _choice_columns(row: TableRow) -> dict[str, str]:
+    """The columns that hold one choice each, by their letter or number."""
+    return {found[1] or found[2]: name for name in row.cells if (found := _CHOICE_COLUMN.fullmatch(name))}
+
+
 def _choices(row: TableRow) -> tuple[str, ...]:
-    columns = {found[1] or found[2]: name for name in row.cells if (found := _CHOICE_COLUMN.fullmatch(name))}
+    columns = _choice_columns(row)
     in_columns = [_text(row, columns[label]) for label in sorted(columns, key=lambda label: (len(label), label))]
     choices = _items(row, row.get(*CHOICES), r"\|") or in_columns
     while choices and not choices[-1]:
@@ -180,7 +186,8 @@ def _by_letter(row: TableRow) -> int | None:
 
 
 def _by_position(row: TableRow) -> int | None:
-    positions = {str(position): position for position in range(len(_choices(row)))}
+    first = min((int(label) for label in _choice_columns(row) if label.isdecimal()), default=0)
+    positions = {str(first + position): position for position in range(len(_choices(row)))}
     return positions.get(_text(row, "answer").removesuffix(".0"))
 
 

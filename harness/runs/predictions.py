@@ -12,6 +12,7 @@ import msgspec
 
 from harness.benchmarks.base import Benchmark
 from harness.challenges import read_submission
+from harness.console import notice
 from harness.errors import HarnessError, first_few
 from harness.runs.record import PREDICTIONS, RECORD, Line
 from harness.samples import Sample
@@ -22,7 +23,7 @@ ID = ("id", "question_id", "sample_id", "q_uid", "unique_id")
 PREDICTION = ("prediction", "pred")
 
 
-def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample], split: str = "test") -> list[Line]:
+def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample], split: str) -> list[Line]:
     """One parsed line per sample, in the samples' order.
 
     A prediction is None only in a run's own file, where it marks a sample whose media could not be read.
@@ -44,6 +45,8 @@ def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample]
             except ValueError as error:
                 raise row.error(f"the prediction for {sample.id} is {_shown(value)}: {error}. Correct it.") from None
         lines.append(Line(sample.id, value, _confidence(row)))
+    if empty := [row.place for row, value in zip(rows, values, strict=True) if value == ""]:
+        notice(f"{path}: empty predictions count as wrong, at {first_few(empty)}.")
     return lines
 
 
@@ -118,7 +121,7 @@ def _parse(value: Any, from_text: bool, benchmark: Benchmark, sample: Sample) ->
         return benchmark.parse(value, sample)
     except ValueError:
         # A CSV cell is text wherever the benchmark takes text, and only otherwise a number or a list.
-        if not from_text:
+        if not (from_text and isinstance(value, str)):
             raise
         return _parse(_typed(value), False, benchmark, sample)
 
