@@ -66,7 +66,8 @@ def _forward(  # type: ignore[no-untyped-def]
     # One store serves both: a patch's row goes to its token, and CLS's row to this group's partial result.
     own, partial = (first + tokens) * HEADS + head, (video * groups + group) * HEADS + head
     is_patch, used = rows < members, rows <= members
-    tl.store(tl.where(is_patch, out + own * WIDTH, cls_out + partial * WIDTH)[:, None] + channels, mixed, used[:, None])
+    target = tl.multiple_of(tl.where(is_patch, out + own * WIDTH, cls_out + partial * WIDTH), 16)
+    tl.store(target[:, None] + channels, mixed, used[:, None])
     tl.store(tl.where(is_patch, lse + own, cls_lse + partial), peak + tl.log2(total), used)
 
 
@@ -84,7 +85,7 @@ def _backward(  # type: ignore[no-untyped-def]
     slots = tile * TILE + tl.arange(0, TILE)
     tokens = _tokens(slots, group, members, groups, OVER_TIME)
     own, partial = d_qkv + (first + tokens) * 3 * part, d_cls + (video * groups + group) * 3 * part
-    target = tl.where(slots < members, own, partial)[:, None] + head * WIDTH + channels
+    target = tl.multiple_of(tl.where(slots < members, own, partial), 16)[:, None] + head * WIDTH + channels
     used = (slots <= members)[:, None]
 
     query, upstream = tl.load(qkv + tokens[:, None] * 3 * part), tl.load(d_out + offset + tokens[:, None] * part)

@@ -1,0 +1,1 @@
+"""Speed measurements. Each module's `measure(scratch, device)` yields (what, value, unit)."""

@@ -1,0 +1,89 @@
+"""Full-size MFAS end to end, from video files to a run, with random weights. A CPU takes far fewer questions."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from time import perf_counter
+
+import torch
+from msgspec.structs import asdict
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from baselines.mfas.settings import FusionSettings
+from baselines.mfas.towers import Fusion
+from harness.engine.checkpoint import Info, save_checkpoint
+from harness.engine.evaluate import Evaluator
+from harness.engine.feed import Feed
+from harness.engine.models import model_on_benchmark
+from harness.engine.runtime import Runtime
+from harness.media.store import MediaStore
+from harness.samples import Sample
+from harness.workspace import Workspace
+from perf._shared import harness_seconds, write_egotaskqa
+
+# The tokenizer is made from the questions, so that no download is needed. The embedding keeps its full size.
+OFFLINE = {"tokenizer": "words"}
+
+
+def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
+    yield from operations()
+    count = 10_153 if device == "cuda" else 8
+    data = write_egotaskqa(scratch / "data", {"train": 899, "test": count})
+
+    evaluator, samples = evaluator_of("mfas", data, device)
+    model, checkpoint = evaluator.model, scratch / "mfas.safetensors"
+    info = Info(
+        model="mfas",
+        settings=asdict(model.settings),
+        assets=model.assets,
+        seed=0,
+        start="random",
+        benchmark="egotaskqa",
+        split="indirect/train",
+        edition="",
+        synthetic=True,
+        seen={},
+        precision="fp32",
+        ranks=1,
+    )
+    save_checkpoint(checkpoint, model.state_dict(), info)
+    command = "run", "--model", "mfas", "--split", "indirect", "--data", data, "--checkpoint", checkpoint
+    for caches in ("cold", "warm"):
+        seconds = harness_seconds(*command, "--device", device, "--runs", caches)
+        yield f"`harness run`, {count:,} questions, whole process, {caches} caches", seconds, "s"
+
+    yield "MFAS evaluation, whole loop, 4 questions per clip", rate(evaluator, samples), "questions/s"
+    del evaluator, model
+    evaluator, _ = evaluator_of("egovlpv2", data, device)
+    yield "EgoVLPv2 evaluation, likewise", rate(evaluator, samples), "questions/s"
+
+
+def operations() -> Iterator[tuple[str, float, str]]:
+    with torch.device("meta"), torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
+        towers = Fusion(FusionSettings()).eval()
+        with FlopCounterMode(display=False) as per_clip:
+            clips = towers.encode(torch.empty(1, 16, 3, 224, 224))
+        with FlopCounterMode(display=False) as per_question:
+            towers(clips, torch.zeros(1, 30, dtype=torch.long), torch.ones(1, 30, dtype=torch.bool))
+    yield "MFAS, per clip", per_clip.get_total_flops() / 1e9, "GFLOP"
+    yield "MFAS, per question", per_question.get_total_flops() / 1e9, "GFLOP"
+
+
+def evaluator_of(name: str, data: Path, device: str, **settings: object) -> tuple[Evaluator, list[Sample]]:
+    """The model on the path that a long run takes."""
+    workspace, runtime = Workspace.open(), Runtime.start(device)
+    source, benchmark = model_on_benchmark(workspace, name, None, "indirect", "test", OFFLINE | settings, data)
+    with runtime.device:
+        model = source.start("random").model.eval()
+    if runtime.on_gpu:
+        model.compile_blocks()
+    return Evaluator(Feed(model, MediaStore(workspace), runtime)), benchmark.samples(source.split)
+
+
+def rate(evaluator: Evaluator, samples: list[Sample]) -> float:
+    """Reading cached frames, tokenising, computing and choosing answers, once the blocks are compiled."""
+    if evaluator.feed.runtime.on_gpu:
+        evaluator.predict_all(sorted(samples, key=lambda sample: sample.units[0].path)[: 2 * evaluator.batch_size])
+    started = perf_counter()
+    evaluator.predict_all(samples)
+    return len(samples) / (perf_counter() - started)
