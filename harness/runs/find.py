@@ -1,8 +1,9 @@
 """From what a user types to the runs that it stands for."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from harness.errors import HarnessError, UsageError, unknown
 from harness.hashing import digest
@@ -61,19 +62,9 @@ def find(
     protocol: str | None = None,
 ) -> list[Run]:
     """A run's folder, or a model name that stands for its runs over seeds. An ambiguous name is refused."""
-    if isinstance(name, Run):
-        return [name]
-    for folder in (Path(name), root / name):
-        if (folder / RECORD).is_file():
-            return [Run.open(folder)]
-    runs = all_runs(root)
-    if not runs:
-        raise HarnessError(
-            f"{name} is not a run's folder, and {root} holds no finished runs. Start with `harness run`."
-        )
-    named = [run for run in runs if run.record.model == str(name)]
-    if not named:
-        raise unknown("run or model", str(name), dict.fromkeys(run.record.model for run in runs))
+    named = _named(name, root)
+    if _folder(name, root):
+        return named
     groups = group_by_seed(run for run in named if matches(run.record, benchmark, split, protocol))
     if not groups:
         raise UsageError(f"{name} has no finished run on that benchmark, split and protocol in {root}.")
@@ -81,28 +72,107 @@ def find(
         described = [conditions(group[0].record) | method(group[0].record) for group in groups]
         listed = "".join(f"\n  {g[0].folder}  {d}" for g, d in zip(groups, differences(described), strict=True))
         raise UsageError(
-            f"{name} stands for runs that differ in more than the seed. Give a folder, or narrow it down with "
-            f"--benchmark, --split or --protocol:{listed}"
+            f"{name} stands for runs that differ in more than the seed. Give a folder, add settings as in "
+            f"'{name} key=value', or narrow it down with --benchmark, --split or --protocol:{listed}"
         )
     return groups[0]
 
 
-def matches(record: Record, benchmark: str | None, split: str | None, protocol: str | None) -> bool:
+def select(
+    names: Sequence[str | Path | Run], root: Path, benchmark: str | None, split: str | None, protocol: str | None
+) -> list[Run]:
+    """Every run that any of the names stands for, oldest first. With no name, all of them."""
+    runs = [run for name in names for run in _named(name, root)] if names else all_runs(root)
+    chosen = {run.folder.resolve(): run for run in runs if matches(run.record, benchmark, split, protocol)}
+    return sorted(chosen.values(), key=lambda run: run.record.created)
+
+
+def _folder(name: str | Path | Run, root: Path) -> Path | None:
+    if isinstance(name, Run):
+        return name.folder
+    return next((folder for folder in (Path(name), root / name) if (folder / RECORD).is_file()), None)
+
+
+def _named(name: str | Path | Run, root: Path) -> list[Run]:
+    """A model's name may be followed by settings, as tables show them: `mfas top_k=5`."""
+    if folder := _folder(name, root):
+        run = name if isinstance(name, Run) else Run.open(folder)
+        run.require_complete()
+        return [run, *run.other_seeds]
+    runs = all_runs(root)
+    if not runs:
+        raise HarnessError(
+            f"{name} is not a run's folder, and {root} holds no finished runs. Start with `harness run`."
+        )
+    models = dict.fromkeys(run.record.model for run in runs)
+    model, *pairs = [str(name)] if str(name) in models else re.split(r" +(?=\w+=)", str(name))
+    if model not in models:
+        raise unknown("run or model", model, models)
+    runs = [run for run in runs if run.record.model == model]
+    wanted = set(map(_meaning, pairs))
+    named = [run for run in runs if wanted <= {_meaning(_pair(*item)) for item in _described(run.record).items()}]
+    if not named:
+        raise UsageError(f"No run of {model} in {root} has {' '.join(pairs)}. `harness table` shows what there is.")
+    return named
+
+
+def labels(records: Sequence[Record], names: Sequence[str] | None = None) -> list[str]:
+    """Each model's name, followed by just enough to tell it from the others of that name."""
+    names = list(names or (record.model for record in records))
+    for describe in (lambda record: record.settings, method, _described):
+        names = told_apart(names, [describe(record) for record in records])
+    return names
+
+
+def told_apart(names: Sequence[str], variants: Sequence[dict[str, Any]]) -> list[str]:
+    """Add to each name that occurs more than once what differs between its variants."""
+    longer = list(names)
+    for name in set(names):
+        same = [position for position, other in enumerate(names) if other == name]
+        for position, difference in zip(same, differences([variants[position] for position in same]), strict=True):
+            longer[position] = f"{name} {difference}".rstrip()
+    return longer
+
+
+def _described(record: Record) -> dict[str, Any]:
+    return method(record) | {"seed": record.seed, "weights": record.hashes.get("weights")}
+
+
+def _meaning(pair: str) -> tuple[str, float | str]:
+    key, _, value = pair.partition("=")
+    try:
+        return key, float(value)
+    except ValueError:
+        return key, value.casefold()
+
+
+class Placed(Protocol):
+    benchmark: str
+    split: str
+    protocol: str
+
+
+def matches(placed: Placed, benchmark: str | None, split: str | None, protocol: str | None) -> bool:
+    """`direct` stands for `direct/test`, and `val` for every validation split."""
     return (
-        benchmark in (None, record.benchmark)
-        and protocol in (None, record.protocol)
-        and (split is None or record.split in (split, f"{split}/test"))
+        (benchmark is None or benchmark.lower() == placed.benchmark.lower())
+        and (split is None or split.lower() in (placed.split, placed.split.removesuffix("/test"), part(placed.split)))
+        and protocol in (None, placed.protocol)
     )
+
+
+def part(split: str) -> str:
+    return split.rpartition("/")[2]
 
 
 def differences(variants: list[dict[str, Any]]) -> list[str]:
     """For each variant, the `key=value` pairs that tell it from the others."""
     keys = dict.fromkeys(key for variant in variants for key in variant)
     varied = [key for key in keys if any(variant.get(key) != variants[0].get(key) for variant in variants)]
-    return [" ".join(f"{key}={_short(variant.get(key))}" for key in varied) for variant in variants]
+    return [" ".join(_pair(key, variant.get(key)) for key in varied) for variant in variants]
 
 
-def _short(value: Any) -> str:
+def _pair(key: str, value: Any) -> str:
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     is_hash = len(text) == 32 and set(text) <= set("0123456789abcdef")
-    return text[:8] if is_hash else text
+    return f"{key}={text[:8] if is_hash else text}"

@@ -1,0 +1,274 @@
+"""Boards in the papers' layouts: a row per method (`main`, `ablation`) or per question type (`slices`)."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from statistics import mean
+from typing import Any, TypeVar
+
+from harness.reporting import papers, wording
+from harness.reporting.boards import Board, Entry, Score, Standing
+from harness.reporting.grid import Block, Cell, Heading, Table
+from harness.runs.find import part
+from harness.stats.inference import FEW_RECORDINGS
+from harness.stats.method import ALL, Column
+
+LAYOUTS = ("main", "ablation", "slices")
+BEHIND, CHECK, INTERVAL, RANK = "▽", "✓", "95% interval", "Rank"
+
+T = TypeVar("T")
+Row = dict[Heading, Cell]
+
+
+def tables(boards: Sequence[Board], layouts: Sequence[str], ours: str | None = None) -> Iterator[Table]:
+    # Synthetic scores never share a table with real ones.
+    for same in _grouped(boards, lambda board: (board.benchmark, board.synthetic)):
+        whole = [board.only([entry for entry in board.entries if not entry.only_in]) for board in same]
+        if "main" in layouts:
+            yield _by_method("main", whole, _video)
+        if "ablation" in layouts and (ablated := [found for board in same if (found := _ablation(board))]):
+            yield _by_method("ablation", ablated, _modules)
+        if "slices" in layouts:
+            yield from (_by_slice(board, ours) for board in whole if board.slices)
+
+
+def main_columns(board: Board) -> dict[str, Column]:
+    keys = papers.COLUMNS.get(board.benchmark, [(name, ALL) for name in board.metrics])
+    columns = [Column(board.metrics[name], tag) for name, tag in keys]
+    if any(column.slice for column in columns):
+        return {column.slice.capitalize() or "All": column for column in columns}
+    return {wording.metric_title(column.metric): column for column in columns}
+
+
+def _by_method(layout: str, boards: Sequence[Board], traits: Callable[[Board, Entry], dict[str, str]]) -> Table:
+    """Splits such as `direct/test` and `indirect/test` stand side by side; other conditions get their own block."""
+    blocks = {}
+    for alike in _grouped(boards, _block_key):
+        sections = papers.SECTIONS.get(alike[0].benchmark, {}) if layout == "main" else {}
+        for section in [*sections, ""]:
+            within = [
+                board.only([entry for entry in board.entries if papers.kind_of(entry.model, sections) == section])
+                for board in alike
+            ]
+            terms = dict.fromkeys(board.terms for board in alike if board.measured) or [alike[0].terms]
+            title = ", ".join(filter(None, [f"{part(alike[0].split).capitalize()} split", *terms, section]))
+            blocks[title] = _method_rows(within, traits)
+
+    rows = [row for block in blocks.values() for row in block]
+    families = sorted({_family(board) for board in boards})
+    scores = [Heading(name, family) for family in families for name in [*main_columns(boards[0]), INTERVAL, RANK]]
+    others = [heading for heading in dict.fromkeys(heading for row in rows for heading in row) if heading not in scores]
+    headings = [h for h in others + scores if any(row.get(h, Cell()).text not in ("", wording.NONE) for row in rows)]
+    title = "ablation" if layout == "ablation" else "results"
+    if "All" in main_columns(boards[0]):
+        title += f" ({wording.metric_title(boards[0].headline.metric)})"
+    grid = [
+        Block(name, [[row.get(h, Cell(wording.NONE if h in scores else "")) for h in headings] for row in block])
+        for name, block in blocks.items()
+        if block
+    ]
+    return _finished(Table(layout, title, headings, grid), boards)
+
+
+def _block_key(board: Board) -> Hashable:
+    # Published rows stay on one line, whether or not runs have joined them on one of the splits.
+    joined = any(entry.source for entry in board.entries)
+    return part(board.split), board.protocol, None if joined else board.edition
+
+
+def _family(board: Board) -> str:
+    return board.split.rpartition("/")[0].capitalize()
+
+
+def _method_rows(boards: Sequence[Board], traits: Callable[[Board, Entry], dict[str, str]]) -> list[Row]:
+    lines: dict[tuple[Any, ...], list[tuple[Board, Entry]]] = {}
+    for board in sorted(boards, key=lambda board: board.split):
+        for entry in board.entries:
+            lines.setdefault((not entry.source, entry.label, *entry.traits.values()), []).append((board, entry))
+    standings = {
+        board: {column: board.standings(column) for column in {*main_columns(board).values(), board.headline}}
+        for board in boards
+    }
+    rows = []
+    for line in sorted(lines.values(), key=_position):
+        described = [{"Method": entry.label} | traits(board, entry) | _provenance(entry) for board, entry in line]
+        row = {Heading(name, numeric=False): Cell(_joined([each[name] for each in described])) for name in described[0]}
+        for board, entry in line:
+            for name, column in main_columns(board).items():
+                row[Heading(name, _family(board))] = _cell(board, entry, column, standings[board][column].get(entry))
+            summary = _summary(standings[board][board.headline].get(entry))
+            row |= {Heading(name, _family(board)): Cell(text) for name, text in summary.items()}
+        rows.append(row)
+    return rows
+
+
+def _joined(texts: Sequence[str]) -> str:
+    """What a row is on each split, once if that is the same."""
+    return texts[0] if len(set(texts)) == 1 else " / ".join(text or wording.NONE for text in texts)
+
+
+def _position(line: Sequence[tuple[Board, Entry]]) -> tuple[bool, float]:
+    """Cited rows first. A row that one split lacks keeps its place in the other."""
+    return not line[0][1].source, mean(board.entries.index(entry) for board, entry in line)
+
+
+def _by_slice(board: Board, ours: str | None) -> Table:
+    metric = board.headline.metric
+    own = {tag for _, tag in papers.COLUMNS.get(board.benchmark, [])}
+    board = board.only([e for e in board.entries if e.method or any(tag not in own for _, tag in e.given)])
+    entries, slices = board.entries, board.slices
+    # By default the user's best run, or else the last published row, which is the paper's own.
+    focus = next((e for e in reversed(entries) if ours in (e.label, e.model)), None)
+    focus = focus or next(iter(board.measured), entries[-1])
+    compared = len(entries) > 1
+
+    def line(name: str, n: str, cells: Iterable[Cell], delta: Cell | None = None) -> list[Cell]:
+        return [Cell(name), *[Cell(n)] * bool(board.measured), *cells, *[delta or Cell()] * compared]
+
+    blocks: dict[str, list[list[Cell]]] = {}
+    for tag, heading in sorted([*slices.items(), (ALL, "overall")], key=lambda item: item[1] == "overall"):
+        column = Column(metric, tag)
+        standings = board.standings(column)
+        sizes = sorted({standing.score.n for standing in standings.values() if standing.score.n})
+        n = f"{sizes[0]:,}" if len(sizes) == 1 else "varies" if sizes else ""
+        cells = [_cell(board, entry, column, standings.get(entry)) for entry in entries]
+        blocks.setdefault(heading.capitalize(), []).append(
+            line(tag or "all", n, cells, _delta(board, focus, column, standings))
+        )
+    overall = board.standings(board.headline)
+    about = [_summary(overall.get(entry)) | _provenance(entry) for entry in entries]
+    footer = [line(key, "", (Cell(a[key]) for a in about)) for key in about[0] if any(a[key] for a in about)]
+
+    headings = [Heading("Category", numeric=False), *[Heading("n")] * bool(board.measured)]
+    headings += [Heading(entry.label) for entry in entries] + [Heading("Δ")] * compared
+    title = f"{board.split} by question type ({wording.metric_title(metric)}), {board.terms}"
+    notes = [f"Δ: {focus.label} minus the best of the others."] * compared
+    grid = [*(Block(*block) for block in blocks.items()), Block("", footer)]
+    return _finished(Table("slices", title, headings, grid, notes), [board])
+
+
+def _delta(board: Board, focus: Entry, column: Column, standings: dict[Entry, Standing]) -> Cell:
+    others = [standing for entry, standing in standings.items() if entry is not focus]
+    if focus not in standings or not others:
+        return Cell(wording.NONE)
+    ours, best = standings[focus].score, min(others, key=lambda standing: standing.place).score
+    # From the printed figures, so that a reader's subtraction gives the same.
+    gap = Score(ours.shown - best.shown, min(ours.decimals, best.decimals))
+    facts = _facts(board, replace(focus, label=f"Δ {focus.label}"), column, Standing(replace(gap, value=gap.shown), 0))
+    return Cell(wording.number(gap.value, gap.decimals, "+"), facts=facts)
+
+
+def _cell(board: Board, entry: Entry, column: Column, standing: Standing | None) -> Cell:
+    if standing is None:
+        return Cell(wording.NONE)
+    score = standing.score
+    spread = "" if score.spread is None else wording.number(score.spread, score.decimals)
+    facts = _facts(board, entry, column, standing)
+    return Cell(wording.number(score.value, score.decimals), standing.place, spread, BEHIND * standing.behind, facts)
+
+
+def _facts(board: Board, entry: Entry, column: Column, standing: Standing) -> dict[str, Any]:
+    score = standing.score
+    return {
+        **{name: getattr(board, name) for name in ("benchmark", "split", "protocol", "edition")},
+        "method": entry.label,
+        "model": entry.model,
+        "origin": entry.origin,
+        "source": entry.source,
+        "start": entry.start,
+        "seeds": len(entry.runs) or None,
+        "unreadable": entry.unreadable,
+        "metric": column.metric.name,
+        "slice": column.slice or "all",
+        "n": score.n,
+        "value": score.value,
+        "spread": score.spread,
+        **dict(zip(("low", "high"), score.interval or (None, None), strict=True)),
+        **dict(zip(("best_rank", "worst_rank"), standing.rank or (None, None), strict=True)),
+        "place": standing.place or None,
+        "significantly_behind": standing.behind if standing.rank else None,
+    }
+
+
+def _summary(standing: Standing | None) -> dict[str, str]:
+    interval, rank = (standing.score.interval, standing.rank) if standing else (None, None)
+    return {
+        INTERVAL: wording.interval(interval, standing.score.decimals) if standing and interval else "",
+        RANK: wording.rank(rank) if rank else "",
+    }
+
+
+def _provenance(entry: Entry) -> dict[str, str]:
+    return {
+        "Source": entry.origin,
+        "Seeds": str(len(entry.runs) or ""),
+        "Start": entry.start,
+        "Unreadable": f"{entry.unreadable:,}" if entry.unreadable else "",
+    }
+
+
+def _video(board: Board, entry: Entry) -> dict[str, str]:
+    return {"Video": papers.kind_of(entry.model, papers.VIDEO.get(board.benchmark, {}))} | entry.traits
+
+
+def _modules(_: Board, entry: Entry) -> dict[str, str]:
+    settings = entry.runs[0].record.settings if entry.runs else {}
+    left_out = papers.ABLATIONS[entry.model]
+    return {name.upper(): CHECK * bool(settings.get(name, name != left_out)) for name in papers.MODULES}
+
+
+def _ablation(board: Board) -> Board | None:
+    variants = [entry for model in papers.ABLATIONS for entry in board.entries if entry.model == model]
+    return board.only(variants) if any(papers.ABLATIONS[entry.model] for entry in variants) else None
+
+
+def _finished(table: Table, boards: Sequence[Board]) -> Table:
+    """With the benchmark in its title, and a note for each sign that it uses."""
+    cells = [cell for block in table.blocks for row in block.rows for cell in row]
+    words = {cell.text for cell in cells} | {heading.name for heading in table.headings}
+    metric = wording.metric_title(boards[0].headline.metric)
+    legend = {
+        "Best in bold and second underlined, within one split and block.": any(cell.place for cell in cells),
+        "± is the standard deviation over seeds.": any(cell.spread for cell in cells),
+        f"The interval is for overall {metric}, over recordings and seeds.": INTERVAL in words,
+        "Rank is the range that paired tests leave open among the measured rows.": RANK in words,
+        f"{BEHIND} Significantly worse than the best measured row (Holm, 5%).": any(cell.mark for cell in cells),
+        papers.MODULES_NOTE: table.layout == "ablation",
+    }
+    notes = [*table.notes, *(note for note, used in legend.items() if used), *caveats(boards)]
+    name = wording.benchmark_title(boards[0].benchmark)
+    return replace(table, title=f"{'Synthetic ' * boards[0].synthetic}{name} {table.title}", notes=notes)
+
+
+def caveats(boards: Sequence[Board]) -> list[str]:
+    """What a reader must know of the rows, in any layout."""
+    entries = [entry for board in boards for entry in board.entries]
+    notes = [papers.DAGGER_NOTE] * any(papers.DAGGER in entry.label for entry in entries)
+    for position, cited in enumerate(_grouped((e for e in entries if e.source), lambda entry: entry.source)):
+        alone = position and len(cited) == 1
+        splits = {part(board.split) for board in boards if cited[0] in board.entries}
+        subject = cited[0].label if alone else f"Cited {splits.pop()} rows"
+        notes.append(f"{subject}: from {cited[0].source}.")
+    origins = {entry.origin for entry in entries}
+    estimates = (e.method.estimate(board.headline) for board in boards for e in board.entries if e.method)
+    notes += [
+        note
+        for note, applies in {
+            "Cited only: the harness cannot run that model.": "cited only" in origins,
+            "Rerun: run again by the authors of the cited paper.": any("(rerun)" in e.label for e in entries),
+            "Server: a challenge server's score, as attached by the user.": "server" in origins,
+            "Unreadable samples are scored as wrong.": any(entry.unreadable for entry in entries),
+            f"Under {FEW_RECORDINGS} recordings: intervals and tests are rough.": any(
+                estimate and estimate.recordings < FEW_RECORDINGS for estimate in estimates
+            ),
+            wording.SYNTHETIC: boards[0].synthetic,
+        }.items()
+        if applies
+    ]
+    return notes
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -1,0 +1,59 @@
+"""How metrics, numbers and conditions are written."""
+
+import math
+from collections.abc import Iterable
+
+from harness import registry
+from harness.metrics.base import Metric
+
+PERCENT = {"accuracy": "Accuracy", "bleu": "BLEU", "meteor": "METEOR", "rouge_l": "ROUGE-L", "map": "mAP"}
+ERRORS = {"error_s": "Error (s)", "ed_verb": "Verb ED", "ed_noun": "Noun ED", "ed_action": "Action ED"}
+BENCHMARKS = {
+    "egotaskqa": "EgoTaskQA",
+    "qaego4d": "QAEgo4D",
+    "qaego4d-closed": "QAEgo4D-Closed",
+    "egoschema": "EgoSchema",
+    **{name: f"Ego4D {name.upper()}" for name in ("ttm", "lam", "asd", "pnr", "oscc", "lta", "ar")},
+}
+SYNTHETIC = "Synthetic data: these scores say nothing about the real benchmark."
+NONE = "\N{EN DASH}"
+
+
+def metric_title(metric: Metric) -> str:
+    return (PERCENT | ERRORS).get(metric.name, metric.name) + ("" if metric.higher_is_better else " ↓")
+
+
+def benchmark_title(name: str) -> str:
+    return BENCHMARKS.get(name, name)
+
+
+def within_range(metric: Metric, interval: tuple[float, float]) -> tuple[float, float]:
+    """An interval without the part that the metric cannot reach."""
+    floor = 0.0 if metric.name in PERCENT | ERRORS else -math.inf
+    return max(interval[0], floor), min(interval[1], 100.0 if metric.name in PERCENT else math.inf)
+
+
+def slice_headings(benchmark: str, tags: Iterable[str]) -> dict[str, str]:
+    """The tags in the benchmark's order, each with its heading."""
+    declared, present = registry.benchmark(benchmark).load().slices, dict.fromkeys(tags)
+    return {tag: declared.get(tag, "") for tag in [*declared, *present] if tag in present}
+
+
+def number(value: float | None, decimals: int, sign: str = "") -> str:
+    return NONE if value is None else f"{value:{sign}z.{decimals}f}"
+
+
+def interval(ends: tuple[float, float] | None, decimals: int) -> str:
+    return NONE if ends is None else f"[{number(ends[0], decimals)}, {number(ends[1], decimals)}]"
+
+
+def rank(ends: tuple[int, int]) -> str:
+    return "\N{EN DASH}".join(map(str, dict.fromkeys(ends)))
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p, 3)
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,0 +1,75 @@
+"""Intervals and paired tests that count the variation between recordings and between seeds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.stats.jackknife import Estimate
+
+LEVEL = 0.05
+POWER = 0.8
+FEW_RECORDINGS = 30
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    """A value with its standard error, which follows Student's t. The error is NaN where it cannot be estimated."""
+
+    value: float
+    error: float
+    freedom: float
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        margin = self._quantile(1 - LEVEL / 2) * self.error
+        return (self.value - margin, self.value + margin) if math.isfinite(margin) else None
+
+    def detectable(self, tests: int = 1) -> float | None:
+        """The smallest true value that would come out significant 80% of the time, as one of so many tests."""
+        size = (self._quantile(1 - LEVEL / 2 / tests) + self._quantile(POWER)) * self.error
+        return size if size > 0 else None
+
+    def _quantile(self, probability: float) -> float:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.freedom, probability))
+
+
+def uncertain(estimate: Estimate) -> Uncertain:
+    return _combine(estimate.value, estimate.swings, [estimate])
+
+
+def paired_test(a: Estimate, b: Estimate) -> tuple[Uncertain, float | None]:
+    """`a` minus `b`, and the two-sided p-value."""
+    from scipy.special import stdtr
+
+    gap = _combine(a.value - b.value, a.swings - b.swings, [a, b])
+    if math.isnan(gap.error):
+        return gap, None
+    p = 2 * float(stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap.error else float(gap.value == 0)
+    # A few recordings that happen to agree give a tiny error. But k of them all lean one way by chance 2 / 2^k of
+    # the time, so no claim can be surer than that.
+    differing = np.count_nonzero((np.abs(a.sums - b.sums) > 1e-9).any(axis=1))
+    return gap, min(1.0, max(p, 2.0 ** (1 - int(differing))))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjusted so that the chance of any false claim among them is at most the level, however they depend."""
+    known = sorted((p, position) for position, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for smaller, (p, position) in enumerate(known):
+        highest = adjusted[position] = min(1.0, max(highest, p * (len(known) - smaller)))
+    return adjusted
+
+
+def _combine(value: float, swings: np.ndarray, methods: Sequence[Estimate]) -> Uncertain:
+    """Add the variances, with Satterthwaite's degrees of freedom."""
+    parts = [(float(swings @ swings), methods[0].folds - 1)]
+    parts += [(m.spread**2 / len(m.by_seed), len(m.by_seed) - 1) for m in methods if m.spread]
+    variance = sum(part for part, _ in parts)
+    if not variance > 0:
+        return Uncertain(value, variance, parts[0][1])
+    return Uncertain(value, math.sqrt(variance), 1 / sum((part / variance) ** 2 / freedom for part, freedom in parts))
