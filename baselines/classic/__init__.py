@@ -2,7 +2,7 @@
 
 from harness.registry import ModelEntry
 
-SMALL = {"width": 32, "epochs": 12, "learning_rate": 5e-3}
+SMALL = {"width": 32, "epochs": 8, "learning_rate": 5e-3}
 
 MODELS = [
     ModelEntry(
@@ -31,7 +31,16 @@ MODELS = [
         "baselines.classic.hga:HGA",
         "One graph of words and shots, on precomputed features",
         {"egotaskqa": {}},
-        small={**SMALL, "dropout": 0.0, "blocks": 4, "block_width": 16, "rank": 4},
+        small={
+            "width": 64,
+            "epochs": 10,
+            "learning_rate": 1e-3,
+            "batch_size": 32,
+            "dropout": 0.0,
+            "blocks": 4,
+            "block_width": 16,
+            "rank": 4,
+        },
     ),
     ModelEntry(
         "psac",
@@ -45,6 +54,15 @@ MODELS = [
         "baselines.classic.visualbert:VisualBERT",
         "BERT over the question and precomputed frame features",
         {"egotaskqa": {}},
-        small={**SMALL, "learning_rate": 2e-3, "layers": 2, "heads": 2, "tokenizer": "words", "pretrained": ""},
+        small={
+            **SMALL,
+            "epochs": 16,
+            "learning_rate": 1e-3,
+            "width": 48,
+            "layers": 1,
+            "heads": 4,
+            "tokenizer": "words",
+            "pretrained": "",
+        },
     ),
 ]
