@@ -36,6 +36,7 @@ class I3DModel(TaskModel):
     tap: ClassVar[str]
     official_head: ClassVar[str]
     span = WINDOW
+    new_tensors = ("head.*",)
     batch_size, gpu_batch_size = 2, 32
 
     def __init__(self, settings: I3DSettings, assets: Assets, scores: int) -> None:
