@@ -1,5 +1,6 @@
 """Talking to me and looking at me: a wrapper around one row per face picture."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
@@ -58,7 +59,7 @@ class TalkingToMe(_Faces):
         return self.document((key.rsplit("/", 1), predictions[_segment(key)]) for key in self.required(expected, ()))
 
     def required(self, expected: Mapping[str, Sequence[int] | None], given: Collection[str]) -> Mapping[str, Any]:
-        chosen = _by_segment(key for key in given if key.rpartition("/")[2].isdecimal())
+        chosen = _by_segment(key for key in given if re.fullmatch(r".*/(0|[1-9][0-9]{0,5})", key))
         return {
             key: None
             for id, frames in expected.items()

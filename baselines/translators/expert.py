@@ -16,14 +16,14 @@ class Expert(nn.Module):
 
     def __init__(self, name: str, model: Any, task: str, sliding: bool, stride: int) -> None:
         super().__init__()
-        if not hasattr(model, "taps") or not hasattr(model, "tap_widths"):
-            raise UsageError(f"{name} cannot be a task model: it needs `taps` and `tap_widths` (docs/translators.md).")
         self.name, self.model = name, model.requires_grad_(False).eval()
         taps: dict[str, Frozen] = model.taps(task)
         if sliding:
             if not hasattr(model, "span") or hasattr(model, "tap_context"):
                 raise UsageError(f"{name} does not watch one span of frames at a time. Take it out of `sliding`.")
             taps = {key: slide(tap, model, model.span, stride or model.span) for key, tap in taps.items()}
+        if unmeasured := taps.keys() - getattr(model, "tap_widths", {}).keys():
+            raise UsageError(f"{name} must give the width of {', '.join(unmeasured)} in `tap_widths`.")
         parts = model.tap_parts(task) if hasattr(model, "tap_parts") else {}
         self.views = {f"{name}/{key}": tap for key, tap in taps.items()}
         self._parts = {f"{name}/{key}": parts.get(key, [model.tap_widths[key]]) for key in taps}

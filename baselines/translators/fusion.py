@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from baselines.positions import sinusoids
 from baselines.translators.settings import TranslatorSettings
 
 
@@ -82,9 +83,3 @@ class Fusion(nn.Module):
 
     def _drop(self, x: Tensor, share: float) -> Tensor:
         return F.dropout(x, share, self.training)
-
-
-def sinusoids(length: int, dim: int, device: torch.device) -> Tensor:
-    rates = 10000 ** (-torch.arange(0, dim, 2, device=device) / dim)
-    angles = torch.arange(length, device=device)[:, None] * rates
-    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)

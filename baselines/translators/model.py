@@ -28,6 +28,7 @@ class Translator(Model):
 
     Settings = TranslatorSettings
     settings: TranslatorSettings
+    run_settings = ("allow_silence",)
 
     def __init__(self, settings: TranslatorSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
@@ -57,6 +58,9 @@ class Translator(Model):
 
     @classmethod
     def prepare(cls, settings: TranslatorSettings, setup: Setup) -> Assets:
+        for name in settings.sources:
+            if not hasattr(registry.model(name).load(), "taps"):
+                raise UsageError(f"{name} cannot be a task model: it has no `taps`. See docs/translators.md.")
         primary, benchmark = next(iter(settings.sources)), setup.benchmark
         tasks = {registry.benchmark(name).load().task for name in registry.model(primary).benchmarks}
         if benchmark.task not in tasks:

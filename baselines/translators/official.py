@@ -1,11 +1,11 @@
 """The checkpoints of EgoT2-s, the released code of the task translators, under our names."""
 
-import re
 from collections.abc import Mapping
 
 import torch
 
 from baselines.actions.official import join_steps, taxonomy
+from baselines.renaming import Rules, renamed
 from harness import registry
 from harness.benchmarks.forecasting import FUTURE
 from harness.model import Assets, Setup, Weights
@@ -39,8 +39,12 @@ STREAMS = (
 )
 """Each projection, its stream, and its share of the one table of embeddings, in the order of that table."""
 
-UNUSED = re.compile(r"criterion\.|pos_embed\.pe|\w+_model\.(lstm|audio_encoder|last_layer\d|decoder|\w+_head)\.")
-NAMES = {
+USED: Rules = {
+    r"^model\.": "",
+    r"^(criterion|pos_embed)\.": None,
+    r"^\w+_model\.(lstm|audio_encoder|last_layer\d|decoder|\w+_head)\.": None,
+}
+NAMES: Rules = {
     r"^transformer(_encoder)?\.layers": "fusion.layers",
     r"(layers\.\d+)\.0\.(to_)?": r"\1.",
     r"(layers\.\d+)\.1\.net": r"\1.mlp",
@@ -58,11 +62,10 @@ def task_model(name: str, setup: Setup) -> tuple[Settings, Assets]:
 
 
 def translator(weights: Weights) -> Weights:
-    weights = {name.removeprefix("model."): tensor for name, tensor in weights.items()}
-    weights = {name: tensor for name, tensor in weights.items() if not UNUSED.match(name)}
+    weights = renamed(weights, USED)
     if "proj3_slow.weight" in weights:
         # The three-task class saves its one norm under two names.
-        weights = {name: tensor for name, tensor in weights.items() if not name.startswith("linear_head.0")}
+        weights = renamed(weights, {r"^linear_head\.0": None})
     if "action_model.head.projection.bias" in weights and "proj_lta.bias" not in weights:
         # Where the widths agree, the two-task class has no projection.
         dim = len(weights["action_model.head.projection.bias"])
@@ -70,13 +73,8 @@ def translator(weights: Weights) -> Weights:
     adapted = _take_streams(weights)
     for prefix, name in TASK_MODELS.items():
         if own := _take(weights, prefix):
-            renamed = registry.model(name).load().adapt(own)
-            adapted |= {f"experts.{name}.model.{key}": tensor for key, tensor in renamed.items()}
-    for name, tensor in join_steps(weights, "head.projections", "fusion.decoder").items():
-        for pattern, replacement in NAMES.items():
-            name = re.sub(pattern, replacement, name)
-        adapted[name] = tensor
-    return adapted
+            adapted |= renamed(registry.model(name).load().adapt(own), {"^": f"experts.{name}.model."})
+    return adapted | renamed(join_steps(weights, "head.projections", "fusion.decoder"), NAMES)
 
 
 def class_counts(weights: Weights) -> Mapping[str, int]:
@@ -92,7 +90,7 @@ def _take_streams(weights: Weights) -> Weights:
     blocks = list(table[0].tensor_split(sum(shares)))
     adapted = {}
     for old, new, share in streams:
-        adapted |= {f"fusion.streams.{new}.projection.{key}": tensor for key, tensor in _take(weights, old).items()}
+        adapted |= renamed(_take(weights, old), {"^": f"fusion.streams.{new}.projection."})
         # All our streams have equally many embeddings; one with half the tokens reads every second.
         rows, blocks = torch.cat(blocks[:share]), blocks[share:]
         adapted[f"fusion.streams.{new}.embedding"] = rows.repeat_interleave(max(shares) // share, 0)

@@ -1,0 +1,86 @@
+"""What caching features saves a full-size translator, and validating a whole PNR test set."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+import harness
+from harness import registry
+from harness.benchmarks.state_change import Windows
+from harness.engine.checkpoint import Info, save_checkpoint
+from harness.engine.models import model_on_benchmark
+from harness.files import to_builtins, write_json
+from harness.synthetic.objects import write_annotations
+from harness.workspace import Workspace
+from perf.actions import cpu_seconds
+
+Figures = Iterator[tuple[str, float, str]]
+PNR_TEST_ROWS = 28_431
+
+
+def untrained(name: str, data: Path) -> str:
+    """`name=checkpoint` for a full-size task model with random weights."""
+    source, benchmark = model_on_benchmark(Workspace.open(data / "runs"), name, None, "train", "train", None, data)
+    cls, settings = source.entry.load(), source.settings()
+    assets = cls.prepare(settings, source.setup())
+    info = Info(
+        model=name,
+        settings=to_builtins(settings),
+        assets=assets,
+        seed=0,
+        start="random",
+        benchmark=benchmark.name,
+        split="train",
+        edition=benchmark.edition,
+        synthetic=True,
+        seen={},
+        precision="fp32",
+        ranks=1,
+    )
+    path = data / f"{name}.safetensors"
+    save_checkpoint(path, cls(settings, assets).state_dict(), info)
+    return f"{name}={path}"
+
+
+def epochs(scratch: Path, benchmark: str, device: str) -> Figures:
+    """The videos are new, so none of their features is cached. A CPU gets a few samples and one crop of each."""
+    data, name, on_cpu = scratch / benchmark, f"translator-{benchmark}", torch.device(device).type == "cpu"
+    registry.load_object(str(registry.benchmark(benchmark).demo)).write(data, on_cpu)
+    variant = registry.model(name).settings
+    settings = {
+        "primary": untrained(variant["primary"], data),
+        "auxiliaries": [untrained(auxiliary, data) for auxiliary in variant["auxiliaries"]],
+        "epochs": 2,
+        **({"draws": 1} if on_cpu and benchmark == "pnr" else {}),
+    }
+    trained = harness.train(name, data=data, runs=data / "runs", settings=settings, device=device)
+    first, second = trained.history["seconds"]
+    yield f"{name}, first epoch", first, "s"
+    yield f"{name}, second epoch", second, "s"
+    yield f"{name}, second epoch against the first", first / second, "times as fast"
+
+
+def validating(scratch: Path) -> Figures:
+    rows: list[dict[str, object]] = [
+        {
+            "unique_id": f"{number // 30}-{8 * number}-{8 * number + 8}-{number // 30}",
+            "video_uid": f"video{number // 60}",
+            "parent_start_frame": 240 * number,
+            "parent_end_frame": 240 * number + 196,
+            "parent_start_sec": 8.0 * number,
+            "parent_end_sec": 8.0 * number + 196 / 30,
+        }
+        for number in range(PNR_TEST_ROWS)
+    ]
+    write_annotations(scratch, Windows.prefix, "test", rows)
+    write_json(scratch / "pnr.json", [{"unique_id": row["unique_id"], "pnr_frame": 85.75} for row in rows], indent=0)
+    start_up = min(cpu_seconds("-c", "import pandas, scipy.stats") for _ in range(2))
+    seconds = cpu_seconds("-m", "harness", "validate", scratch / "pnr.json", "--benchmark", "pnr", "--data", scratch)
+    yield f"harness validate, {PNR_TEST_ROWS:,} PNR rows", seconds / start_up, "start-up units"
+
+
+def measure(scratch: Path, device: str) -> Figures:
+    yield from validating(scratch / "validating")
+    for benchmark in ("ttm", "pnr", "lta"):
+        yield from epochs(scratch, benchmark, device)
