@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -46,6 +47,19 @@ def test_sound_is_placed_by_timestamp(name, start):
     assert onset(sound) + start == pytest.approx(32000, abs=32)
     assert np.abs(np.fft.rfft(sound[32000 - start :][:3200])).argmax() * 5 == 1000
     assert not sound[-8000:].any()
+
+
+def test_sound_counts_from_the_first_picture_and_keeps_its_gaps(tmp_path):
+    with av.open(AWKWARD / "with_audio.mp4") as source, av.open(tmp_path / "a.mp4", "w") as copy:
+        streams = {stream.index: copy.add_stream_from_template(stream) for stream in source.streams}
+        for packet in source.demux():
+            if packet.size and not (packet.stream.type == "audio" and 0.5 < packet.pts * packet.time_base < 1):
+                delay = int(1.5 / packet.time_base)
+                packet.pts, packet.dts = packet.pts + delay, packet.dts + delay
+                packet.stream = streams[packet.stream_index]
+                copy.mux(packet)
+    for start in (0, 12000, 30000):
+        assert onset(read_sound(tmp_path / "a.mp4", start, 64000)) + start == pytest.approx(32000, abs=32)
 
 
 def test_a_window_is_the_same_as_that_part_of_the_whole(tmp_path):

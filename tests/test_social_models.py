@@ -104,6 +104,18 @@ def test_black_frames_are_encoded_once_with_the_same_result():
     assert len(encoded) == 4
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("name", ["ttm-bilstm", "asd-talknet"])
+def test_half_precision_stays_close(name):
+    model = small(name)
+    faces = torch.randn(9, 3, 32, 32) if name == "ttm-bilstm" else 255 * torch.rand(9, 32, 32)
+    encoded = [[{"faces": faces, "mel": torch.randn(27, 64), "mfcc": 9 * torch.randn(36, 13)}]]
+    (exact,) = model.predict(encoded, [Query(frames=9)])
+    with torch.autocast("cpu", torch.float16):
+        (half,) = model.predict(encoded, [Query(frames=9)])
+    assert half.value == pytest.approx(exact.value, abs=0.005)
+
+
 def test_confident_answers_do_not_become_ties():
     first, second = small("ttm-bilstm").decide(torch.tensor([[0.0, 20], [0, 21]]), [], [])
     assert first.value < second.value < 1

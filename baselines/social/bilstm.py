@@ -34,7 +34,7 @@ class FaceEncoder(nn.Module):
             first = BasicBlock(inputs, outputs, stride, shortcut(inputs, outputs, stride))
             stages.append(nn.Sequential(first, *(BasicBlock(outputs, outputs) for _ in range(depth - 1))))
         self.trunk = nn.Sequential(nn.Sequential(*stem), *stages, nn.AdaptiveAvgPool2d(1), nn.Flatten())
-        self.trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.trunk.to(memory_format=torch.channels_last)
         hidden = 1000 * channels // 64
         self.output = nn.Sequential(nn.Linear(8 * channels, hidden), nn.ReLU(), nn.Linear(hidden, width))
         self.register_buffer("black", torch.from_numpy(-MEAN / STD), persistent=False)

@@ -105,7 +105,7 @@ class TalkNetBackbone(nn.Module):
         stem = nn.Conv2d(CONTEXT, channels, 7, 2, 3, bias=False), lip_norm(channels), nn.MaxPool2d(3, 2, 1), nn.ReLU()
         stages = (LipStage(channels << max(i - 1, 0), channels << i, stride) for i, stride in enumerate((1, 2, 2, 2)))
         self.lips = nn.Sequential(nn.Sequential(*stem), *stages, nn.AdaptiveAvgPool2d(1), nn.Flatten())
-        self.lips.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.lips.to(memory_format=torch.channels_last)
         self.temporal = nn.ModuleList(TemporalBlock(8 * channels) for _ in range(settings.temporal_blocks))
         self.narrow = nn.Sequential(
             nn.Conv1d(8 * channels, width, 5, padding=2), nn.BatchNorm1d(width), nn.ReLU(), nn.Conv1d(width, half, 1)

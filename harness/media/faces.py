@@ -133,14 +133,14 @@ class FaceView(View, frozen=True):
 
 
 class FaceFrames(FaceView, frozen=True):
-    """[places]: whether each has a face. It opens a track's video and checks its length, but decodes nothing."""
+    """The places that have a face. It opens a track's video and checks its length, but decodes nothing."""
 
     decodes: ClassVar[bool] = False
 
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
         if isinstance(unit, Track):
             unit.readable_frames()
-        return face_unit(unit).boxes().any(axis=1)
+        return face_unit(unit).shown()
 
 
 class Faces(FaceView, frozen=True):

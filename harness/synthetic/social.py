@@ -38,16 +38,21 @@ class Scene:
 
 def write(folder: Path, tiny: bool) -> None:
     root = folder / "v2"
-    per_clip, clips = (4, {"train": 1, "val": 2}) if tiny else (20, {"train": 16, "val": 6})
-    for split, count in clips.items():
+    sizes = {"train": (1, 4), "val": (2, 4)} if tiny else {"train": (16, 20), "val": (30, 4)}
+    for split, (clips, per_clip) in sizes.items():
         scenes = _scenes(split)
         videos = []
-        for number in range(count):
+        for number in range(clips):
             name, talks = f"social-{split}-{number:02}", split == "val" or number < 4
             clip = _write_clip(root / "clips" / f"{name}.mp4", [next(scenes) for _ in range(per_clip)], talks)
             videos.append({"video_uid": f"video-{name}", "split": split, "clips": [clip]})
         write_json(root / "annotations" / f"av_{split}.json", {"version": "synthetic", "videos": videos}, indent=0)
-    hidden = {"clip_uid": "social-test-00", "camera_wearer": None, "persons": [], "social_segments_talking": None}
+    hidden: dict[str, Any] = {
+        "clip_uid": "social-test-00",
+        "camera_wearer": None,
+        "persons": [],
+        "social_segments_talking": None,
+    }
     videos = [{"video_uid": "video-social-test-00", "split": "test", "clips": [hidden]}]
     write_json(root / "annotations" / "av_test_unannotated.json", {"version": "synthetic", "videos": videos})
     for number, scene in zip(range(3 if tiny else 10), _scenes("test"), strict=False):
@@ -85,7 +90,7 @@ def _write_clip(path: Path, scenes: list[Scene], talks: bool) -> dict[str, Any]:
         x, y = int(rng.integers(8, WIDTH - SIDE - 8)), int(rng.integers(4, HEIGHT - SIDE - 8))
         for face in scene.faces:
             picture = np.full((HEIGHT, WIDTH, 3), (70, 70, 90), np.uint8)
-            picture[y : y + SIDE, x : x + SIDE] = face
+            picture[y : y + SIDE, x : x + SIDE] = np.asarray(face)
             pictures.append(picture)
         first, last = number * FRAMES + 1, (number + 1) * FRAMES - 1
         frames = [frame for frame in range(first, last + 1) if frame != first + 8]
