@@ -180,6 +180,25 @@ def test_pnr_refuses_anything_but_an_offset_in_the_window(tmp_path, frame):
         score(tmp_path, "pnr", {"a": frame})
 
 
+def test_pnr_predictions_that_look_like_seconds_are_remarked_on(tmp_path):
+    rows = [window(str(i), state_change=True, parent_pnr_frame=400) for i in range(20)]
+    save(tmp_path, "fho_oscc-pnr_val.json", rows)
+    remarks = [score(tmp_path, "pnr", {str(i): value for i in range(20)}).record.remarks for value in (3.3, 100)]
+    assert "seconds" in remarks[0][0]
+    assert not remarks[1]
+
+
+def test_oscc_reads_verdicts_as_spreadsheets_spell_them_but_no_probabilities(tmp_path):
+    spellings = ["True", "TRUE", "true", "1", "False", "FALSE", "0"]
+    rows = [window(f"w{i}", state_change=i < 4, parent_pnr_frame=400) for i in range(len(spellings))]
+    save(tmp_path, "fho_oscc-pnr_val.json", rows)
+    path = tmp_path / "verdicts.csv"
+    path.write_text("id,prediction\n" + "".join(f"w{i},{text}\n" for i, text in enumerate(spellings)))
+    assert harness.score(path, "oscc", "val", data=tmp_path, runs=tmp_path / "runs").metrics == {"accuracy": 100}
+    with pytest.raises(HarnessError, match="true or false"):
+        score(tmp_path, "oscc", {row["unique_id"]: 0.7 for row in rows})
+
+
 def test_lta_takes_the_earlier_keys_that_official_scripts_write(tmp_path):
     save_actions(tmp_path, [28])
     truth = {"verb": [list(range(8, 28))] * 5, "noun": [[0] * 20] * 5}

@@ -91,9 +91,20 @@ def test_anticipation_parity(tmp_path):
 
 def test_an_official_recognition_checkpoint_gives_anticipation_its_whole_trunk_and_nothing_else():
     weights = {f"model.{name}": torch.empty(0) for name in parity.case("ar")["weights"]}
-    with torch.device("meta"):
-        trunk = SlowFast(64, (3, 4, 23, 3))
+    trunk = SlowFast(8, (3, 4, 23, 3))
     assert set(registry.model("lta-slowfast").load().adapt(weights)) == set(trunk.state_dict(prefix="trunk."))
+
+
+def test_an_official_checkpoint_runs_on_the_version_that_has_its_classes(workspace, tiny_data):
+    data = shutil.copytree(tiny_data("ar") / "v2", workspace / "ego4d/v2").parent
+    model = small("ar-slowfast", verb=5, noun=3)
+    names = model.adapt({name: name for name in parity.case("ar")["weights"]})
+    torch.save({names[name]: tensor for name, tensor in model.state_dict().items()}, "official.ckpt")
+    with pytest.raises(HarnessError, match="5 verbs"):
+        harness.run("ar-slowfast", "val", data=data, checkpoint="official.ckpt")
+    annotations = shutil.copytree(data / "v2/annotations", data / "v1/annotations")
+    (annotations / "fho_lta_taxonomy.json").write_text(json.dumps({"verbs": list("abcde"), "nouns": list("abc")}))
+    assert harness.run("ar-slowfast", "val", data=data, checkpoint="official.ckpt").record.edition == "v1"
 
 
 @cases("pnr")

@@ -30,7 +30,7 @@ class MostLikely(Model):
     batch_size = 1024
 
     @classmethod
-    def prepare(cls, settings: Settings, setup: Setup) -> Assets:
+    def prepare(cls, settings: object, setup: Setup) -> Assets:
         assert isinstance(setup.benchmark, Anticipation)
         actions = [action for clip in setup.benchmark.clips("train") for action in clip]
         counts = {"verb": Counter(a.verb_label for a in actions), "noun": Counter(a.noun_label for a in actions)}

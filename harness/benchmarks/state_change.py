@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -113,9 +114,10 @@ class StateChange(Windows):
         return (CHANGE_ACCURACY,)
 
     def parse(self, value: Any, sample: Sample) -> bool:
-        if value not in (False, True):
-            raise ValueError("expected true or false")
-        return bool(value)
+        try:
+            return msgspec.convert(value, bool, strict=False)
+        except msgspec.ValidationError:
+            raise ValueError("expected true or false") from None
 
     def wrong(self, sample: Sample) -> bool:
         return sample.target.frame is None
@@ -139,6 +141,11 @@ class PointOfNoReturn(Windows):
     def remarks(self, split: str) -> list[str]:
         count = len(self.unscored(split))
         return [f"{count:,} windows of {split} have no state change, hence no keyframe to score."] if count else []
+
+    def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
+        if len(samples) >= 20 and max(predictions) <= 16:
+            return ["No prediction is above 16. They were scored as frames; if they are seconds or bins, convert them."]
+        return []
 
     def parse(self, value: Any, sample: Sample) -> float:
         if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= sample.query.frames:

@@ -89,7 +89,7 @@ class ActionFrames(WindowFrames, frozen=True):
         largest = self.short_side * 5 // 4
         picture = shrink(picture, largest, Image.Resampling.BICUBIC)
         if draw is None:
-            side, place, mirror = self.short_side, (0.5, 0.5), False
+            side, place, mirror = self.short_side, [0.5, 0.5], False
         else:
             # The first number of this draw placed the span.
             _, scale, *place, coin = generator(unit, draw).random(5)
