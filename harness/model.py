@@ -92,7 +92,10 @@ class Model(nn.Module):
 
     @classmethod
     def prepare(cls, settings: Any, setup: Setup) -> Assets:
-        """JSON data that the constructor needs and a checkpoint carries, such as an answer list or a tokenizer."""
+        """JSON data that the constructor needs and a checkpoint carries, such as an answer list or a tokenizer.
+
+        A model that does not train here may say under `start` where its weights come from; tables show it.
+        """
         return {}
 
     def encode(self, units: Mapping[str, Tensor]) -> Sequence[Any] | Tensor:

@@ -1,6 +1,8 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -52,6 +54,13 @@ def workspace(tmp_path, monkeypatch):
     write_config(folder)
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def egotaskqa(workspace, tiny_data):
+    """The workspace, with EgoTaskQA data of its own to change, and `toy.py`."""
+    shutil.copy(Path(__file__).with_name("toy.py"), workspace)
+    return shutil.copytree(tiny_data("egotaskqa"), workspace / "data/egotaskqa")
 
 
 @dataclass

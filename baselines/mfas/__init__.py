@@ -5,7 +5,9 @@ from typing import Any
 from harness.registry import ModelEntry
 
 _BENCHMARKS = {"egotaskqa": {}, "qaego4d": {"frames": 32}}
+_SMALL_ON_QAEGO4D = {"epochs": 12, "batch_size": 24, "learning_rate": 3e-3, "group": 3, "width": 32, "draws": 0}
 _SMALL_TOWERS = {
+    "qaego4d": _SMALL_ON_QAEGO4D,
     "frames": 4,
     "size": 32,
     "patch": 8,
@@ -44,7 +46,7 @@ MODELS = [
         "baselines.mfas.generative:GenerativeMFAS",
         "MFAS with an LSTM that writes the answer",
         {"qaego4d": _BENCHMARKS["qaego4d"]},
-        small=_SMALL,
+        small=_SMALL | {"qaego4d": _SMALL_ON_QAEGO4D | {"epochs": 24}},
     ),
     _variant("egovlpv2", "EgoVLPv2: MFAS without all three", ppm=False, ps=False, ha=False),
     ModelEntry(

@@ -113,7 +113,8 @@ class ModelSource:
             settings = self.settings()
             assets = to_builtins(cls.prepare(settings, self.setup()))
             with seeded(seed or 0):
-                return Loaded(cls(settings, assets).to(device).eval(), digest(assets), seed=seed or 0)
+                model = cls(settings, assets).to(device).eval()
+            return Loaded(model, digest(assets), assets.get("start"), seed or 0)
         info = checkpoint.info
         if info and info.model != self.entry.name:
             raise HarnessError(

@@ -1,0 +1,253 @@
+"""Damaged videos, bad checkpoints, full disks and stale results."""
+
+import argparse
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import harness
+from harness import registry
+from harness.engine.weights import read_weights
+from harness.media.cache import Cache
+from harness.runs.record import Run
+from tests import parity
+
+TOY = "toy.py:Toy"
+RUN = ("run", "--model", TOY, "--split", "indirect", "--json")
+
+
+@pytest.fixture
+def trained(egotaskqa):
+    return harness.train(TOY, "indirect")
+
+
+@pytest.fixture
+def video(egotaskqa):
+    """One of the two clips of the test split."""
+    return egotaskqa / "qa_videos/demo-002|P1|0|40.mp4"
+
+
+def configure(line):
+    Path("harness.toml").write_text(f"{line}\n{Path('harness.toml').read_text()}")
+
+
+def predictions_in(runs="runs"):
+    (path,) = Path(runs).glob("*/predictions.jsonl")
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("damage", [None, "damaged.mp4", "truncated_clean.mp4", "zero_bytes.mp4"])
+def test_a_bad_video_is_named_and_blocks_the_score_until_it_is_mended(damage, trained, video, cli):
+    expected = harness.run(TOY, "indirect", checkpoint=trained, runs="intact")
+    video.rename("intact.mp4")
+    if damage:
+        shutil.copy(parity.DATA / "awkward" / damage, video)
+    checked = cli("check", "--benchmark", "egotaskqa")
+    assert checked.code == 1
+    assert str(video) in checked.out
+
+    failed = cli(*RUN)
+    assert (failed.code, failed.out) == (1, "")
+    assert str(video) in failed.err
+    assert len(predictions_in()) == 7
+    (folder,) = Path("runs").glob("Toy-*")
+    assert (Run.open(folder).record.status, Run.open(folder).metrics) == ("failed", {})
+
+    Path("intact.mp4").replace(video)
+    mended = cli(*RUN)
+    assert "7 of 14 predictions are there" in mended.err
+    assert Run.open(mended.json["run"]).lines == expected.lines
+
+
+def test_unreadable_samples_count_as_wrong_only_on_request(trained, video, cli):
+    video.unlink()
+    result = cli(*RUN, "--unreadable-as-wrong").json
+    run = Run.open(result["run"])
+    right = sum(line.prediction == row.target["text"] for line, row in zip(run.lines, run.rows, strict=True))
+    assert (result["n"], result["unreadable"], result["metrics"]["accuracy"]) == (14, 7, 100 * right / 14)
+    assert "7 unreadable" in cli("table").out
+    assert cli(*RUN).code == 1
+
+
+def test_training_names_a_bad_video_before_its_first_step(egotaskqa, cli):
+    (egotaskqa / "qa_videos/demo-000|P1|0|40.mp4").write_bytes(b"")
+    result = cli("train", "--model", TOY, "--split", "indirect")
+    assert result.code == 1
+    assert "demo-000|P1|0|40.mp4" in result.err
+    assert "epoch" not in result.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("trouble", "message"), [("hang", "timed out after 30 s"), ("crash", "decoder crashed")])
+def test_a_stuck_or_crashed_decoder_costs_one_video(trouble, message, trained, video, cli, monkeypatch):
+    toy, troubled = registry.model(TOY).load(), registry.load_object("toy.py:Troubled")
+    build = toy.__init__
+
+    def build_troubled(self, *arguments):
+        build(self, *arguments)
+        self.views = {"frames": troubled(trouble=trouble)}
+
+    monkeypatch.setattr(toy, "__init__", build_troubled)
+    configure("decode_timeout = 30")
+    result = cli(*RUN)
+    assert result.code == 1
+    assert f"{video}: " in result.err
+    assert message in result.err
+    assert len(predictions_in()) == 7
+
+
+def test_a_frame_over_the_size_limit_is_refused(trained, monkeypatch, cli):
+    monkeypatch.setattr("harness.media.video.MAX_PIXELS", 100)
+    configure("workers = 0")
+    assert "80x64 is over the limit" in cli(*RUN).err
+
+
+def test_a_finished_run_is_reused_and_nothing_stale_ever_is(trained, egotaskqa, video, cli):
+    def folder(*options):
+        return cli(*RUN, "--checkpoint", trained.path, *options).json["run"]
+
+    first = folder()
+    saved = {path: path.read_bytes() for path in Path(first).iterdir()}
+    assert "Reusing" in cli(*RUN).err
+    folders = [first, folder("--set", "draws=1"), folder("--protocol", "published")]
+
+    shutil.copy(parity.DATA / "awkward/no_audio.mp4", video)
+    folders.append(folder())
+    assert Run.open(folders[-1]).lines != Run.open(first).lines
+    questions = egotaskqa / "qa/indirect/test_qas.json"
+    questions.write_text(questions.read_text().replace("Where", "On what"))
+    folders.append(folder())
+    Path("toy.py").write_text(Path("toy.py").read_text().replace("[:, 0] + text", "[:, 0] - text"))
+    folders.append(folder())
+    assert Run.open(folders[-1]).lines != Run.open(folders[-2]).lines
+    shutil.copy(harness.train(TOY, "indirect", settings={"epochs": 1}).path, trained.path)
+    folders.append(folder())
+
+    assert len(set(folders)) == len(folders)
+    assert saved == {path: path.read_bytes() for path in Path(first).iterdir()}
+
+
+def test_edited_predictions_are_not_taken_for_the_scored_ones(trained):
+    folder = harness.run(TOY, "indirect").folder
+    with (folder / "predictions.jsonl").open("a") as file:
+        file.write('{"id": "x", "prediction": "yes"}\n')
+    with pytest.raises(harness.HarnessError, match="was changed"):
+        harness.compare(folder, folder)
+
+
+class Explosive:
+    def __reduce__(self):
+        return Path("exploded").touch, ()
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path, ours: path.write_text("\n<!DOCTYPE html><p>Quota exceeded"), "is an HTML page"),
+        (lambda path, ours: path.write_bytes(ours.read_bytes()[:-100]), "damaged or cut short"),
+        (lambda path, ours: path.write_bytes(b""), "damaged, cut short or not a checkpoint"),
+        (lambda path, ours: torch.save({"state_dict": Explosive()}, path), "would run code"),
+        (lambda path, ours: torch.save({"epoch": 3}, path), "holds no weights"),
+        (lambda path, ours: torch.save({"norm.weight": torch.ones(3)}, path), "towers.norm.weight is [3], not [64]"),
+        (lambda path, ours: shutil.copy(ours, path), "is a checkpoint of Toy, not of mfas"),
+        (lambda path, ours: None, "There is no checkpoint"),
+    ],
+)
+def test_a_bad_checkpoint_is_refused_with_the_cause(write, message, trained, cli):
+    write(Path("bad.pth"), trained.path)
+    result = cli("run", "--model", "mfas", "--split", "indirect", "--checkpoint", "bad.pth")
+    assert result.code == 1
+    assert "bad.pth" in result.err
+    assert message in result.err
+    assert not Path("exploded").exists()
+    assert not list(Path("runs").glob("mfas*"))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_bookkeeping_in_official_files_is_passed_over(zipped, tmp_path):
+    extras = {"args": argparse.Namespace(lr=1), "mAP": np.float64(0.5), "folder": tmp_path, "curve": np.ones(3)}
+    content = {"optimizer_state_dict": {"a": torch.ones(1)}, "state_dict": {"module.w": torch.ones(2)}, **extras}
+    torch.save(content, tmp_path / "official.pth", _use_new_zipfile_serialization=zipped)
+    torch.testing.assert_close(read_weights(tmp_path / "official.pth"), {"w": torch.ones(2)})
+
+
+def test_a_full_disk_loses_nothing(trained, cli, monkeypatch):
+    expected = harness.run(TOY, "indirect", checkpoint=trained, runs="roomy").lines
+    harness.cache(clear=True)
+    real_open, appends = Path.open, []
+
+    def filling(path, mode="r", *arguments, **options):
+        appends.extend([path] * ("a" in mode))
+        if set(mode) & set("wa") and (len(appends) > 1 or "arrays" in path.parts):
+            with real_open(path, "ab") as file:
+                file.write(b'{"id": "3')
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return real_open(path, mode, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", filling)
+        result = cli(*RUN)
+    assert result.code == 1
+    assert "No space left on device" in result.err
+    assert "cannot be written to" in result.err
+    resumed = cli(*RUN)
+    assert "5 of 14 predictions are there" in resumed.err
+    assert Run.open(resumed.json["run"]).lines == expected
+
+
+def test_half_written_cache_entries_are_decoded_again(trained):
+    harness.cache(clear=True)
+    expected = harness.run(TOY, "indirect").lines
+    cut, zeroed = (path for path in harness.cache().folder.rglob("*") if path.is_file())
+    cut.write_bytes(cut.read_bytes()[:100])
+    zeroed.write_bytes(zeroed.read_bytes()[:-100] + bytes(100))
+    assert harness.run(TOY, "indirect", checkpoint=trained, runs="again").lines == expected
+
+
+def test_the_cache_keeps_its_limit_and_evicts_only_what_the_job_has_not_used(tmp_path):
+    earlier = Cache(tmp_path, 10_000)
+    for key in ("aa", "bb", "cc"):
+        earlier.put(key, np.zeros(3000, np.uint8))
+        os.utime(earlier.folder / key / key, (1, 1))
+    cache = Cache(tmp_path, 10_000)
+    assert cache.get("aa") is not None
+    for key in ("dd", "ee", "ff"):
+        cache.put(key, np.zeros(3000, np.uint8))
+    assert [key for key in ("aa", "bb", "cc", "dd", "ee", "ff") if cache.touch(key)] == ["aa", "dd", "ee"]
+    assert cache.usage()[1] <= 10_000
+
+
+def test_nothing_is_written_into_the_data_folder(egotaskqa):
+    def listing():
+        return {path: path.stat().st_mtime_ns for path in (egotaskqa, *egotaskqa.rglob("*"))}
+
+    before = listing()
+    harness.train(TOY, "indirect")
+    harness.run(TOY, "indirect", protocol="published")
+    assert harness.check("egotaskqa").ok
+    assert listing() == before
+
+
+@pytest.mark.slow
+def test_two_commands_in_one_workspace_make_one_run(trained):
+    environment = os.environ | {"TOY_SLEEP": "1"}
+    command = [sys.executable, "-m", "harness", *RUN]
+    processes = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) for _ in range(2)]
+    first, second = (json.loads(process.communicate()[0]) for process in processes)
+    assert first == second
+    assert len(predictions_in()) == 14
+
+
+def test_a_wrong_configuration_is_named(workspace, cli):
+    configure("cache_size = 3")
+    result = cli("cache")
+    assert result.code == 1
+    assert "harness.toml: Object contains unknown field `cache_size`" in result.err
