@@ -105,6 +105,27 @@ def report(
 
 
 @app.command()
+def snapshot(
+    update: Annotated[bool, typer.Option("--update", help="Rewrite the committed values.")] = False,
+    file: Annotated[Path, typer.Option(help="The committed values.")] = Path("results/snapshot.json"),
+    registered: Annotated[
+        bool, typer.Option("--registered", help="Make a new file cover every registered model, not your runs.")
+    ] = False,
+    model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+    benchmark: OnBenchmark = None,
+    runs: Runs = None,
+    as_json: Json = False,
+) -> None:
+    """Fail if a score or a model's output has moved."""
+    drift = harness.snapshot(file, update=update, registered=registered, model=model, benchmark=benchmark, runs=runs)
+    if as_json:
+        print_json({"holds": drift.holds, **vars(drift)})
+    else:
+        typer.echo(drift)
+    raise typer.Exit(0 if drift.holds else 1)
+
+
+@app.command()
 def attach(
     run: Annotated[str, typer.Argument(metavar="RUN", help="The test run that you submitted.")],
     scores: Annotated[list[str], typer.Argument(metavar="METRIC=VALUE...", help="Such as map=57.52.")],

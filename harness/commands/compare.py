@@ -142,6 +142,8 @@ class Comparisons:
             yield f"Variation between seeds is counted for {first_few(several)}."
         if single := [name for name, method in named if len(method.runs) == 1]:
             yield f"One seed of {first_few(single)}: another training run could score differently."
+        if any(len(method.runs) == 2 for method in self.methods):
+            yield "Two seeds give only a rough idea of their variation: three to five are better."
         for name, method in named:
             if method.unreadable:
                 yield f"{name}: {wording.count(method.unreadable, 'unreadable sample')} scored as wrong."

@@ -30,7 +30,7 @@ def sample_browser(board: Board, pictured: int) -> dict[str, Any]:
     texts: dict[str, int] = {}
     tag_sets: dict[tuple[str, ...], int] = {}
     answers: dict[Run, dict[str, Any]] = {}
-    for entry, run in ((entry, run) for entry in board.measured for run in entry.runs):
+    for entry, run in ((each, run) for each in board.measured for run in each.runs):
         by_id = {row.id: (row, line) for row, line in zip(run.rows, run.lines, strict=True)}
         own = [by_id[row.id] for row in rows]
         answers[run] = {
