@@ -321,6 +321,16 @@ def test_slowfast_pictures_equal_a_bilinear_resize_and_centre_crop(shape):
     np.testing.assert_allclose(ActionFrames().shape(picture, Unit(Path()), None), expected, atol=0.05)
 
 
+def test_i3d_takes_raw_pixels_and_slowfast_normalised_ones():
+    import torch
+
+    stored = np.random.default_rng(0).integers(256, size=(2, 4, 4, 3), dtype=np.uint8)
+    pixels = stored.transpose(0, 3, 1, 2)
+    for view, expected in ((KeyframeFrames(), pixels), (ActionFrames(), (pixels / 255 - 0.45) / 0.225)):
+        np.testing.assert_allclose(view.finish(torch.tensor(stored)), expected, atol=1e-4)
+        np.testing.assert_array_equal(view.pictures(stored), stored)
+
+
 def test_large_pictures_are_smoothed_before_they_are_sampled():
     stripes = np.broadcast_to(np.tile(np.uint8([0, 255]), 768)[None, :, None], (1536, 1536, 3))
     for view in (KeyframeFrames(), ActionFrames()):

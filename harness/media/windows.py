@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from PIL import Image
 
-from harness.media.frames import Frames, resize, scaled_size, unit_length
+from harness.media.frames import LEVELS, Frames, resize, scaled_size, unit_length
 from harness.media.video import frame_count, read_frames
 from harness.media.view import generator
 from harness.samples import Unit
@@ -48,6 +48,12 @@ class WindowFrames(Frames, frozen=True):
         }
         return np.stack([shaped[number] for number in indices])
 
+    def finish(self, batch: Tensor) -> Tensor:
+        return super().finish(batch * float(LEVELS))
+
+    def pictures(self, array: np.ndarray) -> np.ndarray:
+        return array
+
 
 class KeyframeFrames(WindowFrames, frozen=True):
     """[count, 3, size, size], from 0 to 255: the whole window, each picture squashed to a square."""
@@ -55,15 +61,14 @@ class KeyframeFrames(WindowFrames, frozen=True):
     random: ClassVar[bool] = False
     size: int = 225
     short_side: int = 384
+    mean: tuple[float, float, float] = (0, 0, 0)
+    std: tuple[float, float, float] = (1 / 255, 1 / 255, 1 / 255)
 
     def indices(self, unit: Unit, draw: int | None) -> np.ndarray:
         return keyframe_candidates(unit.start, unit_length(unit), self.count)
 
     def shape(self, picture: np.ndarray, unit: Unit, draw: int | None) -> np.ndarray:
         return resize(shrink(picture, self.short_side, Image.Resampling.BOX), (self.size, self.size))
-
-    def finish(self, batch: Tensor) -> Tensor:
-        return batch.float().movedim(-1, -3)
 
 
 class ActionFrames(WindowFrames, frozen=True):
@@ -98,8 +103,3 @@ class ActionFrames(WindowFrames, frozen=True):
         top, left = (int(np.ceil(share * (length - self.size))) for share, length in zip(place, size, strict=True))
         square = resize(picture, size, (slice(top, top + self.size), slice(left, left + self.size)))
         return square[:, ::-1] if mirror else square
-
-    def finish(self, batch: Tensor) -> Tensor:
-        pixels = batch.float()
-        mean, std = pixels.new_tensor([self.mean, self.std]) * 255
-        return pixels.sub_(mean).div_(std).movedim(-1, -3)

@@ -73,4 +73,5 @@ LTA = DemoPart(
         Step("translator-lta", "lta", ["val", "test"]),
         Step("translator-lta", "lta", ["val"], {"auxiliaries": []}),
     ],
+    rivals=("translator-lta", "lta-slowfast"),
 )

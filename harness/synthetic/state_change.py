@@ -84,4 +84,5 @@ PNR = DemoPart(
         Step("translator-pnr", "pnr", ["val", "test"]),
         Step("translator-pnr", "pnr", ["val"], {"auxiliaries": []}),
     ],
+    rivals=("translator-pnr", "pnr-i3d"),
 )
