@@ -73,7 +73,7 @@ def test_unreadable_samples_count_as_wrong_only_on_request(trained, video, cli):
     run = Run.open(result["run"])
     right = sum(line.prediction == row.target["text"] for line, row in zip(run.lines, run.rows, strict=True))
     assert (result["n"], result["unreadable"], result["metrics"]["accuracy"]) == (14, 7, 100 * right / 14)
-    assert "7 unreadable" in cli("table").out
+    assert "Unreadable samples are scored as wrong" in cli("table").out
     assert cli(*RUN).code == 1
 
 

@@ -29,6 +29,7 @@ class Toy(AnswerClassifier):
 
     Settings = ToySettings
     batch_size = 5
+    new_tensors = ("head.*",)
 
     def __init__(self, settings, assets):
         super().__init__(settings, assets)

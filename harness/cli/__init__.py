@@ -1,5 +1,6 @@
 """The command line: parse, call the API, print."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -35,6 +36,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Annotations and predictions are millions of small objects without cycles; looking for some takes half the time.
+    gc.set_threshold(500_000)
     try:
         app(arguments, prog_name="harness")
     except (HarnessError, OSError) as error:

@@ -1,5 +1,6 @@
 """`harness score`: predictions made elsewhere become a run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ from harness.files import slug
 from harness.hashing import code_digest, digest
 from harness.runs import journal
 from harness.runs.predictions import read_predictions
-from harness.runs.record import PREDICTIONS, RECORD, Run
+from harness.runs.record import PREDICTIONS, RECORD, Row, Run
 from harness.runs.scoring import finish, is_whole, new_record
+from harness.samples import Sample
 from harness.workspace import PathLike, Workspace
 
 
@@ -51,8 +53,7 @@ def score(
     if earlier is None:
         lines = read_predictions(path, opened, samples, split)
     else:
-        asked = {row.id: row.query for row in earlier.rows}
-        if asked != {sample.id: sample.query for sample in samples}:
+        if _asked(earlier.rows) != _asked(samples):
             raise UsageError(f"{path / PREDICTIONS} answers other samples than {split} in {opened.data} holds.")
         by_id = {line.id: line for line in earlier.lines}
         lines = [by_id[sample.id] for sample in samples]
@@ -70,3 +71,7 @@ def score(
         if run.record.status != "complete":
             finish(run, opened, samples, lines, view_tags)
     return run
+
+
+def _asked(samples: Sequence[Row | Sample]) -> set[tuple[object, ...]]:
+    return {(each.id, each.query.text, each.query.choices, each.query.frames) for each in samples}

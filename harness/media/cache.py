@@ -28,7 +28,7 @@ class Cache:
     def __init__(self, folder: Path, limit: float) -> None:
         self.folder, self.limit = folder / "arrays", limit
         self.full = False
-        self._opened = time.time()
+        self._opened = time.time() - 2  # File systems round their timestamps down.
         self._lock = threading.Lock()
         self._used = 0
         self._unscanned = float("inf")

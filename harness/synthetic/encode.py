@@ -33,13 +33,14 @@ def write_video(
     """`pictures` are RGB bytes [height, width, 3] with even sides; `audio` is mono, from -1 to 1."""
     path.parent.mkdir(parents=True, exist_ok=True)
     quick = {"preset": "veryfast", "g": "30"} | ({"qp": "0"} if _lossless.get() else {"crf": "20"})
-    audio_codec = "alac" if _lossless.get() else "aac"
+    # Lossless video stays in RGB, because the conversion to YUV and back differs between processors.
+    codec, pixels, audio_codec = ("libx264rgb", "rgb24", "alac") if _lossless.get() else (codec, "yuv420p", "aac")
     with av.open(f"file:{path}", "w") as container:
         video = container.add_stream(codec, rate=fps, options=quick if options is None else options)
         assert isinstance(video, av.VideoStream)
         # With several threads, the encoder's output depends on the machine.
         video.codec_context.thread_count = 1
-        video.pix_fmt = "yuv420p"
+        video.pix_fmt = pixels
         sound = container.add_stream(audio_codec, rate=audio_rate, layout="mono") if audio is not None else None
         for number, picture in enumerate(pictures):
             if number == 0:
