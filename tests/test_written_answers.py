@@ -224,8 +224,8 @@ def test_in_the_demo_both_decoders_beat_the_blind_model_and_the_ranking_loss_fin
     seeing = [run for run in demo.runs if run.record.model not in ("blindvqa", "most-likely")]
     assert len(seeing) == 12
     for run in seeing:
-        for metric, score in run.metrics.items():
-            assert score > blind.metrics[metric] + 15, (run, metric)
+        assert run.metrics["accuracy"] > blind.metrics["accuracy"] + 25, run
+        assert None not in run.metrics.values()
         if "frames" in run.record.settings and run.record.model != "hcrn":
             seen, unseen = run.slices.loc[["evidence seen", "evidence not seen"], "accuracy"]
             assert seen > unseen

@@ -30,8 +30,9 @@ class Decoder(nn.Module):
 
     @staticmethod
     def start(video: Tensor) -> State:
-        hidden = video[None].float().contiguous()
-        return hidden, torch.zeros_like(hidden)
+        # The cell too: it is what carries the video on to the later words.
+        state = video[None].float().contiguous()
+        return state, state
 
     def forward(self, previous: Tensor, question: Tensor, state: State) -> tuple[Tensor, State]:
         """The logits of the word that follows each of `previous` [samples, steps]."""

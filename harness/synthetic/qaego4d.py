@@ -103,6 +103,5 @@ PART = DemoPart(
         }.items()
         for settings in variants
     ],
-    layouts=("main", "slices"),
     rivals=("mfas", "blindvqa"),
 )
