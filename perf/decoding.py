@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -46,8 +47,11 @@ def repeat(piece: Path, path: Path, times: int) -> None:
     """Make a long video from a short one without encoding."""
     with av.open(piece) as source, av.open(path, "w") as target:
         stream = source.streams.video[0]
+        assert stream.time_base
         copy = target.add_stream_from_template(stream)
-        packets = [(bytes(p), p.pts, p.dts, p.duration, p.is_keyframe) for p in source.demux(stream) if p.size]
+        packets: list[Any] = [
+            (bytes(p), p.pts, p.dts, p.duration, p.is_keyframe) for p in source.demux(stream) if p.size
+        ]
         length = sum(packet[3] for packet in packets)
         for shift in range(0, times * length, length):
             for content, pts, dts, duration, is_keyframe in packets:

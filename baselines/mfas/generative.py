@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from baselines.mfas.model import FusionModel
-from baselines.mfas.settings import FusionSettings
+from baselines.mfas.settings import FusionSettings, TowerSettings
 from baselines.writing import END, START, Vocabulary, answer_loss, before, whole_words
 from harness.model import Assets, Encoded, Setup, finite
 from harness.samples import Answer, Prediction, Query
@@ -57,7 +57,7 @@ class GenerativeMFAS(FusionModel):
     Settings = GenerativeSettings
 
     @classmethod
-    def prepare(cls, settings: GenerativeSettings, setup: Setup) -> Assets:
+    def prepare(cls, settings: TowerSettings, setup: Setup) -> Assets:
         return super().prepare(settings, setup) | {"words": whole_words(sample.target.text for sample in setup.train)}
 
     def __init__(self, settings: GenerativeSettings, assets: Assets) -> None:

@@ -150,7 +150,7 @@ class QAEgo4D(OpenQuestions):
 
     def _join(self, path: Path, split: str) -> tuple[list[Annotation], list[str]]:
         """The answers with their NLQ queries, and the ids of those that NLQ lacks."""
-        answers = read_json(path, dict[str, dict[str, str | int]]).get(split, {})
+        answers: dict[str, str | int] = read_json(path, dict[str, dict[str, str | int]]).get(split, {})
         nlq = self.download.nlq(split)
         if nlq is None:
             raise self.missing(f"{path} holds no questions. They are in {nlq_name(split)}, which {self.data} lacks.")

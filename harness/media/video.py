@@ -224,7 +224,7 @@ def _decode(
     frames: Iterator[av.VideoFrame] = iter(())
     intact = True
     for timestamp in wanted:
-        keyframe = int(found.keyframes[max(np.searchsorted(found.keyframes, timestamp, "right") - 1, 0)])
+        keyframe = int(found.keyframes[max(int(np.searchsorted(found.keyframes, timestamp, "right")) - 1, 0)])
         if reached is None or keyframe > reached:
             frames, intact = frames_from(keyframe), True
         for frame in frames:

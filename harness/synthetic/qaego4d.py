@@ -84,24 +84,14 @@ def _story(rng: np.random.Generator) -> tuple[np.ndarray, list[dict[str, Any]], 
     return shown, queries, texts
 
 
-RANKED = {"ranking_weight": 2.0}
+MODELS = ("most-likely", "blindvqa", "simplevqa", "longformer", "mfas-generative", "hcrn", "egovlp", "egovlpv2", "mfas")
+RANKED = ("simplevqa", "longformer", "mfas-generative", "egovlpv2", "mfas")
 
 PART = DemoPart(
     write,
     [
-        Step(model, "qaego4d", ["test"], settings)
-        for model, variants in {
-            "most-likely": [{}],
-            "blindvqa": [{}],
-            "simplevqa": [{}, RANKED],
-            "longformer": [{}, RANKED],
-            "mfas-generative": [{}, RANKED],
-            "hcrn": [{}],
-            "egovlp": [{}],
-            "egovlpv2": [{}, RANKED],
-            "mfas": [{}, RANKED],
-        }.items()
-        for settings in variants
+        *(Step(model, "qaego4d", ["test"]) for model in MODELS),
+        *(Step(model, "qaego4d", ["test"], {"ranking_weight": 2.0}) for model in RANKED),
     ],
     rivals=("mfas", "blindvqa"),
 )
