@@ -1,8 +1,12 @@
 """Long-term anticipation: one object, from `<clip_uid>_<action_idx>` to five verb and five noun sequences."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta
 
 from submissions.base import EVALAI, Format, members
 
@@ -33,20 +37,34 @@ class Anticipation(Format):
         if not isinstance(value, dict) or not {"verb", "noun"} <= value.keys():
             return 'not an object with "verb" and "noun"'
         for name, classes in zip(expected._fields, expected, strict=True):
-            if not _has_shape(value[name], CANDIDATES, STEPS):
-                if _has_shape(value[name], STEPS, CANDIDATES):
-                    return f"transposed: {name} must be {CANDIDATES} lists of {STEPS}, not {STEPS} of {CANDIDATES}"
-                return f"not {CANDIDATES} lists of {STEPS} {name}s"
-            labels = list(chain.from_iterable(value[name]))
-            if set(map(type, labels)) != {int}:
-                return f"not whole numbers (a {name} is its index in the taxonomy)"
-            if min(labels) < 0 or max(labels) >= classes:
-                swapped = " (are verbs and nouns swapped?)" if classes <= max(labels) < max(expected) else ""
-                return f"outside the taxonomy's {name}s, 0 to {classes - 1}{swapped}"
+            try:
+                msgspec.convert(value[name], _sequences_type(classes))
+            except msgspec.ValidationError:
+                return _diagnose(value[name], name, classes, max(expected))
         return None
 
     def predictions(self, values: Mapping[str, Any], expected: Mapping[str, Any]) -> dict[str, Any]:
         return {id: {"verb": value["verb"], "noun": value["noun"]} for id, value in values.items()}
+
+
+@cache
+def _sequences_type(classes: int) -> Any:
+    item: Any = Annotated[int, Meta(ge=0, lt=classes)]
+    for length in (STEPS, CANDIDATES):
+        item = Annotated[list[item], Meta(min_length=length, max_length=length)]
+    return item
+
+
+def _diagnose(lists: Any, name: str, classes: int, most_classes: int) -> str:
+    if _has_shape(lists, STEPS, CANDIDATES):
+        return f"transposed: {name} must be {CANDIDATES} lists of {STEPS}, not {STEPS} of {CANDIDATES}"
+    if not _has_shape(lists, CANDIDATES, STEPS):
+        return f"not {CANDIDATES} lists of {STEPS} {name}s"
+    labels = list(chain.from_iterable(lists))
+    if set(map(type, labels)) != {int}:
+        return f"not whole numbers (a {name} is its index in the taxonomy)"
+    swapped = " (are verbs and nouns swapped?)" if classes <= max(labels) < most_classes else ""
+    return f"outside the taxonomy's {name}s, 0 to {classes - 1}{swapped}"
 
 
 def _has_shape(lists: Any, count: int, length: int) -> bool:

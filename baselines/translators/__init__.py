@@ -72,8 +72,10 @@ _SMALL = {
     "output_dropout": 0.0,
     "learning_rate": 3e-3,
     "batch_size": 16,
-    "epochs": 20,
+    "epochs": 15,
 }
+# The decoder reads the mean of all tokens, so it takes more steps to learn where in the window a feature lies.
+_SMALL_WINDOWS = {"draws": 2, "epochs": 40, "batch_size": 8, "learning_rate": 5e-3, "schedule": "cosine"}
 
 
 def _entry(name: str, summary: str, settings: dict[str, Any], **small: Any) -> ModelEntry:
@@ -85,15 +87,15 @@ def _entry(name: str, summary: str, settings: dict[str, Any], **small: Any) -> M
 MODELS = [
     _entry("translator-ttm", "Translates TTM, LAM and ASD features into TTM", _TTM),
     _entry("translator-ttm-2task", "The released variant without ASD", {**_TTM, "auxiliaries": ["lam-bilstm"]}),
-    _entry("translator-pnr", "Translates PNR and OSCC features into PNR", _PNR, draws=2),
+    _entry("translator-pnr", "Translates PNR and OSCC features into PNR", _PNR, **_SMALL_WINDOWS),
     _entry(
         "translator-pnr-prenorm",
         "The released code's other two-task variant",
         {**_PNR, "prenorm": True, "output_norm": "own", "dropout": 0.0},
-        draws=2,
+        **_SMALL_WINDOWS,
     ),
-    _entry("translator-pnr-3task", "The released checkpoint's variant, with AR too", _PNR_3TASK, draws=2),
-    _entry("translator-oscc-3task", "The same three task models, translated into OSCC", _OSCC_3TASK, draws=2),
+    _entry("translator-pnr-3task", "The released checkpoint's variant, with AR too", _PNR_3TASK, **_SMALL_WINDOWS),
+    _entry("translator-oscc-3task", "The same three task models, translated into OSCC", _OSCC_3TASK, **_SMALL_WINDOWS),
     _entry("translator-lta", "Translates LTA and AR features into LTA", _LTA),
     _entry("translator-lta-4task", "The released checkpoint's variant, with PNR and OSCC too", _LTA_4TASK),
 ]
