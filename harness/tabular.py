@@ -49,7 +49,9 @@ def read_table(path: Path, required: Columns) -> list[TableRow]:
         return list(_separated(path, required))
     if suffix == ".jsonl":
         lines = enumerate(read_text(path).split("\n"), 1)
-        records = ((f"line {n}", parse_json(line.encode(), Any, path, n)) for n, line in lines if line.strip())
+        records: Iterable[tuple[str, Any]] = (
+            (f"line {number}", parse_json(line.encode(), Any, path, number)) for number, line in lines if line.strip()
+        )
         return rows_from(path, records, required)
     if suffix == ".json":
         return rows_from(path, _json_records(path, required), required)
@@ -142,7 +144,7 @@ def _headings(cells: Sequence[str]) -> list[str]:
 
 def _json_records(path: Path, required: Columns) -> Iterator[tuple[str, Any]]:
     text = read_text(path)
-    document = parse_json(text.encode(), Any, path)
+    document: Any = parse_json(text.encode(), Any, path)
     if isinstance(document, list):
         return numbered(document, "item")
     if not isinstance(document, dict) or len(required) != 2:

@@ -10,6 +10,7 @@ import torch
 
 from baselines.vlm.generation import Video
 from baselines.vlm.model import Prompting, VideoLanguageModel, as_video
+from harness.engine.feed import plain_views
 from harness.samples import Query, Unit
 from harness.synthetic.encode import write_video
 
@@ -19,7 +20,8 @@ QUESTIONS = ("What colour is the square?", "Does anything move?", "How many shap
 
 def watch(model: VideoLanguageModel, path: Path) -> dict[str, torch.Tensor]:
     """A clip's views, as a batch of one."""
-    return {name: torch.from_numpy(view.load(Unit(path), None))[None] for name, view in model.views.items()}
+    arrays = (view.load(Unit(path), None) for view in plain_views(model))
+    return {name: torch.from_numpy(array)[None] for name, array in zip(model.views, arrays, strict=True)}
 
 
 def plain_loop(network: Any, processor: Any, video: Video, prompts: Sequence[str], max_new_tokens: int) -> list[str]:
@@ -77,4 +79,4 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
             seconds.append(clock() - start)
             yield name, seconds[-1] / len(answers[-1]), "CPU s/question" if on_cpu else "s/question"
     yield "speed-up", seconds[0] / seconds[1], "x"
-    yield "same answers", 100 * float(np.mean(np.equal(*answers))), "%"
+    yield "same answers", 100 * float(np.mean(np.equal(answers[0], answers[1]))), "%"

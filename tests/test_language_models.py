@@ -49,6 +49,9 @@ def test_answers_are_those_of_a_plain_loop(architecture, clips, tmp_path):
     assert len(set(expected)) >= 4, "the answers must depend on the question and the video"
     assert our_answers(model, views, QUERIES) == expected
     assert isinstance(model.encode(views[0])[0], Prefix) == (architecture in SHARING)
+    with torch.autocast("cpu", torch.float16):
+        halved = our_answers(model, views, QUERIES)
+    assert np.mean(np.equal(halved, expected)) >= 0.5, "rounding may change a close answer, but not most"
 
 
 @torch.inference_mode()
@@ -121,6 +124,7 @@ def test_a_run_records_its_prompt_and_reports_replies_that_name_no_choice(folder
     options = {"benchmark": "egoschema", "data": tiny_data("egoschema"), "settings": {"frames": 2, "max_new_tokens": 4}}
     run = harness.run(f"hf:{folder}", "val", **options)
     assert run.record.settings["frames"] == 2
+    assert run.record.start.startswith("files ")
     assert run.record.settings["choice_prompt"] == Prompting().choice_prompt
     assert "name no single choice" in run.record.remarks[0]
     assert harness.run(f"hf:{folder}", "val", runs="alone", batch_size=1, **options).lines == run.lines

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import HarnessError
+from harness import HarnessError, registry
 from harness.files import read_json, write_json
 from harness.workspace import Workspace
 
@@ -69,3 +69,12 @@ def test_a_task_without_questions_is_handed_out_and_scored_from_a_european_csv(t
     run = harness.score("p.csv", "ttm", "val", data=data)
     assert {line.prediction for line in run.lines} == {0.9, 0.015}
     assert run.metrics["accuracy"] == 100
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", registry.benchmarks())
+def test_every_benchmark_is_handed_out_whole(tiny_data, name):
+    benchmark = Workspace.open().benchmark(name, tiny_data(name))
+    for split in benchmark.splits:
+        rows = harness.dataset(name, split, data=benchmark.data)
+        assert list(rows["id"]) == [sample.id for sample in benchmark.samples(split)]

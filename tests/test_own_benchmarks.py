@@ -199,6 +199,8 @@ def test_a_dataset_goes_out_and_comes_back_in_each_form():
     data.save_to_disk("saved")
     for name in ("out.parquet", "out.csv", "out.jsonl", "datasets:saved", save_benchmark(data, "sub/memory.jsonl")):
         assert samples(name) == expected, name
+        run = harness.score(save("p.csv", PREDICTIONS), name, "test")
+        assert harness.score(run, protocol="free-text").metrics == {"accuracy": 80}
 
 
 def test_a_dataset_with_splits_labels_and_videos_inside():

@@ -1,5 +1,8 @@
 """A model in one file: the example, and what `check` says of faulty copies of it."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -69,3 +72,17 @@ def test_the_example_learns_a_users_own_table(tiny_data):
     model = f"{EXAMPLE}:WordsAndFrames"
     harness.train(model, "train", benchmark="colours.csv", settings={"epochs": 40, "draws": 0})
     assert harness.run(model, "test", benchmark="colours.csv").metrics == {"accuracy": 100}
+
+
+def test_an_installed_package_adds_a_model_by_its_entry_point():
+    information = Path("site/mine-1.0.dist-info")
+    information.mkdir(parents=True)
+    (information / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    (information / "entry_points.txt").write_text("[ego_harness.models]\nmine = my_package:MODELS\n")
+    Path("site/my_package.py").write_text(
+        "from harness.registry import ModelEntry\n"
+        "MODELS = [ModelEntry('mine', 'my_model:Mine', 'My own model', {'egotaskqa': {}})]"
+    )
+    command = [sys.executable, "-c", "from harness.cli import main; main(['list', 'models'])"]
+    listed = subprocess.run(command, env=os.environ | {"PYTHONPATH": "site"}, capture_output=True, text=True)
+    assert "My own model" in listed.stdout, listed.stderr

@@ -61,13 +61,15 @@ class VideoLanguageModel(Model):
         folder = Path(settings.source).expanduser()
         if folder.is_dir():
             files = sorted(path for path in folder.iterdir() if path.suffix in MODEL_FILES)
-            return {"files": digest([(path.name, file_digest(path)) for path in files])}
+            content = digest([(path.name, file_digest(path)) for path in files])
+            return {"files": content, "start": f"files {content[:8]}"}
         try:
             config = hf_hub_download(settings.source, "config.json", revision=settings.revision)
         except (OSError, ValueError) as error:
-            raise _cannot_load(settings.source, error) from None
+            raise _cannot_load(settings.source, f"it is no folder, and the hub does not give it ({error})") from None
         # The hub's cache names a snapshot's folder after its commit.
-        return {"revision": Path(config).parent.name}
+        commit = Path(config).parent.name
+        return {"revision": commit, "start": f"hub revision {commit[:12]}"}
 
     def __init__(self, settings: Prompting, assets: Assets) -> None:
         super().__init__(settings, assets)
@@ -122,7 +124,7 @@ def _load(settings: Prompting, revision: str | None) -> tuple[Any, Any]:
     return network, processor
 
 
-def _cannot_load(source: str, error: Exception) -> HarnessError:
+def _cannot_load(source: str, error: object) -> HarnessError:
     cause = " ".join(str(error).split())[:300].rstrip(".")
     return HarnessError(
         f"Cannot load hf:{source}: {cause}.\nGive a folder or a hub name of a video-text model that transformers "

@@ -41,14 +41,14 @@ class EgoSchema(MultipleChoice):
     )
 
     def read(self, split: str) -> list[Sample]:
-        questions = read_json(self._file("questions.json"), list[Question])
-        answers = {}
+        questions: list[Question] = read_json(self._file("questions.json"), list[Question])
+        answers: dict[str, int] = {}
         if split == "val":
             answers = read_json(self._file("subset_answers.json"), dict[str, Position])
             questions = [question for question in questions if question.q_uid in answers]
             if absent := sorted(answers.keys() - {question.q_uid for question in questions}):
                 raise self.missing(f"questions.json in {self.data} lacks answered questions: {first_few(absent)}.")
-        origins = read_json(self._origins, dict[str, Origin]) if self._origins.is_file() else {}
+        origins: dict[str, Origin] = read_json(self._origins, dict[str, Origin]) if self._origins.is_file() else {}
         return [
             Sample(
                 question.q_uid,

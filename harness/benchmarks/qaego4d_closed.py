@@ -74,14 +74,16 @@ class QAEgo4DClosed(MultipleChoice):
 
 def _rekv(path: Path) -> Iterator[tuple[str, str, str | None, Question]]:
     """The file fixes the order of the choices, and has no ids."""
-    for clip in read_json(path, list[RekvClip]):
+    clips: list[RekvClip] = read_json(path, list[RekvClip])
+    for clip in clips:
         for position, asked in enumerate(clip.conversations):
             yield f"{clip.video_id}_{position}", clip.video_id, None, asked
 
 
 def _groundvqa(path: Path) -> Iterator[tuple[str, str, str | None, Question]]:
     """GroundVQA shuffles the choices on every run. Here each question's order follows from its id."""
-    for row in sorted(read_json(path, list[GroundVqaQuestion]), key=lambda row: row.video_id):
+    rows: list[GroundVqaQuestion] = read_json(path, list[GroundVqaQuestion])
+    for row in sorted(rows, key=lambda row: row.video_id):
         order = {choice: seed_from(row.sample_id, choice) for choice in (row.answer, *row.wrong_answers)}
         choices = sorted(order, key=order.__getitem__)
         yield row.sample_id, row.video_id, row.video_uid, Question(row.question, row.answer, choices)

@@ -28,7 +28,7 @@ def without_lead_in(reply: str) -> str:
 def words(text: str) -> list[str]:
     """Lower-case words without punctuation. A number keeps its sign and its decimal point."""
     text = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
-    found = []
+    found: list[str] = []
     for position, part in enumerate(_NUMBER.split(text)):
         found += [part] if position % 2 else "".join(map(_space_for_punctuation, part)).split()
     return found

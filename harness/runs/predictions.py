@@ -115,7 +115,7 @@ def _with_positions(path: Path, values: Sequence[Any], samples: Sequence[Sample]
 
 
 def _parse(value: Any, from_text: bool, benchmark: Benchmark, sample: Sample) -> Any:
-    if value is None or not _finite(value):
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("expected a prediction, and this is a missing or non-finite value")
     try:
         return benchmark.parse(value, sample)
@@ -136,12 +136,6 @@ def _typed(cell: str) -> Any:
         return msgspec.json.decode(cell)
     except (msgspec.DecodeError, RecursionError):
         return cell
-
-
-def _finite(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_finite, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, float) or math.isfinite(value)
 
 
 def _confidence(row: TableRow) -> float | None:
