@@ -15,8 +15,8 @@ from harness.synthetic.part import DemoPart, Step
 
 VERBS = {"take": (170, 90, 90), "put_(place,_leave,_drop)": (90, 170, 90), "cut": (90, 90, 170), "wash": (170, 170, 90)}
 NOUNS = {"cloth": "striped", "board": "ribbed", "sieve": "checked"}
-CLIPS = {"train": 8, "val": 6, "test": 2}
-SAMPLES_PER_CLIP = {"train": 24, "val": 10, "test": 10}
+CLIPS = {"train": 8, "val": 30, "test": 2}
+SAMPLES_PER_CLIP = {"train": 24, "val": 2, "test": 10}
 FRAMES = 10
 """Of one action."""
 SLIPS = 0.03

@@ -15,7 +15,8 @@ from harness.benchmarks.state_change import WINDOW, Windows
 from harness.synthetic.objects import picture, uid, write_annotations, write_exactly
 from harness.synthetic.part import DemoPart, Step
 
-VIDEOS = {"train": 20, "val": 8, "test": 2}
+VIDEOS = {"train": 20, "val": 30, "test": 2}
+WINDOWS_PER_VIDEO = {"train": 12, "val": 3, "test": 12}
 TOUCH = 16
 """Frames that a touch lasts: long enough for one of them to be sampled."""
 
@@ -48,7 +49,9 @@ def write(folder: Path, tiny: bool) -> None:
         rows = []
         for _ in range(2 if tiny else videos):
             video = uid(rng)
-            scenes = [Scene.draw(rng, changes=number % 3 != 1) for number in range(3 if tiny else 12)]
+            scenes = [
+                Scene.draw(rng, changes=number % 3 != 1) for number in range(3 if tiny else WINDOWS_PER_VIDEO[split])
+            ]
             write_exactly(folder / "v2/full_scale" / f"{video}.mp4", chain.from_iterable(s.pictures() for s in scenes))
             rows += [_row(rng, split, video, number * WINDOW, scene) for number, scene in enumerate(scenes)]
         write_annotations(folder, Windows.prefix, split, rows)
