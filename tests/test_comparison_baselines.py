@@ -166,9 +166,9 @@ def demo_data(tmp_path_factory):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_learns_the_demo_data(name, workspace, demo_data):
     def accuracy(model):
-        harness.train(model, "indirect", data=demo_data)
         return harness.run(model, "indirect", data=demo_data).metrics["accuracy"]
 
+    harness.train(name, "indirect", data=demo_data)
     # From the question alone, chance is a third for four of the seven questions and a half for the rest: 40%.
     score = accuracy(name)
     assert score > accuracy("most-likely") + 15

@@ -82,10 +82,12 @@ class _Question(Struct):
 @lru_cache(8)
 def _clip_numbers(listing: Path, _version: str) -> dict[str, int]:
     """The features were extracted in the order of this list. The official code trusts `video_id` to follow it."""
-    numbers = {interval: number for number, interval in enumerate(read_json(listing, list[str]))}
+    intervals: list[str] = read_json(listing, list[str])
+    numbers = {interval: number for number, interval in enumerate(intervals)}
     folder = listing.parent
     for path in sorted(folder.glob("[!.]*_qas.json")) or sorted(folder.glob("[!.]*_qas_encode.json")):
-        for question in read_json(path, list[_Question]):
+        questions: list[_Question] = read_json(path, list[_Question])
+        for question in questions:
             number = numbers.get(question.interval)
             if number is not None and question.video_id not in (None, number):
                 raise HarnessError(
