@@ -138,6 +138,13 @@ def test_a_frame_outside_the_file_is_refused(number):
         list(read_frames(AWKWARD / "no_audio.mp4", [3, number]))
 
 
+def test_tags_that_are_not_utf_8_are_ignored(tmp_path):
+    content = (AWKWARD / "no_audio.mp4").read_bytes()
+    assert b"VideoHandler" in content
+    (tmp_path / "clip.mp4").write_bytes(content.replace(b"VideoHandler", b"Vid\xe9o\xffandler"))
+    assert numbers_at(tmp_path / "clip.mp4", [5]) == {5: 5}
+
+
 def test_a_replaced_file_is_read_afresh(tmp_path):
     for frames in (3, 5):
         write_video(tmp_path / "clip.mp4", map(numbered, range(frames)))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, takewhile
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -27,6 +28,8 @@ SHORT = 1000
 REORDER = 128
 """Packets by which a frame may be stored away from where it is shown. Encoders stay within 32."""
 KEYFRAME, DISCARD = 1, 2
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+"""Cameras write tags that are not UTF-8. PyAV 18 must be told to accept them; later releases have no such option."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,7 @@ def opened(path: Path) -> Iterator[InputContainer]:
     try:
         # The prefix and the whitelist keep a name or a playlist from being read as an address.
         source = _unzipped(archive, path) if archive else f"file:{path}"
-        with av.open(
-            source, "r", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        ) as container:
+        with av.open(source, "r", container_options={"protocol_whitelist": "file"}, **ANY_METADATA) as container:
             yield container
     except FileNotFoundError:
         raise MediaError(f"{path} is missing. Download it, or check the data folder.") from None
