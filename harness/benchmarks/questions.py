@@ -1,7 +1,7 @@
 """What open-ended question benchmarks share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from harness.benchmarks.base import Benchmark
 from harness.metrics.free_text import same_meaning
@@ -12,7 +12,7 @@ class OpenQuestions(Benchmark):
     """Queries hold a question, targets are `Answer`s, and a prediction is text."""
 
     task = "qa"
-    protocols = ("default", "published", "free-text")
+    protocols: ClassVar[tuple[str, ...]] = ("default", "published", "free-text")
 
     def parse(self, value: Any, sample: Sample) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int):
