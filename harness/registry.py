@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import sys
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import HarnessError, UsageError, unknown
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from harness.benchmarks.base import Benchmark
     from harness.model import Model
 
+FILE_PREFIX = "_harness_file_"
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 
 
@@ -105,33 +107,29 @@ def benchmark(name: str) -> BenchmarkEntry:
 def load_object(target: str) -> Any:
     """Import `module:name` or `path/to/file.py:name`."""
     location, _, name = target.rpartition(":")
-    module = _import_file(Path(location).resolve()) if location.endswith(".py") else importlib.import_module(location)
+    module = import_file(Path(location).resolve()) if location.endswith(".py") else importlib.import_module(location)
     if not hasattr(module, name):
         classes = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown(f"class in {location}:", name, classes)
     return getattr(module, name)
 
 
-def _import_file(path: Path) -> Any:
+def import_file(path: Path) -> ModuleType:
+    """A user's file as a module whose name starts with FILE_PREFIX. It is loaded again once it has changed."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}. Check the path before the colon.")
-    status = path.stat()
-    return _import_version(path, status.st_mtime_ns, status.st_size)
+    return _import_source(path, path.read_bytes())
 
 
 @cache
-def _import_version(path: Path, *_version: int) -> Any:
-    # As for a script, the modules beside the file can be imported, here and in the decoding processes.
+def _import_source(path: Path, source: bytes) -> ModuleType:
+    # As for a script, the modules beside the file can be imported.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    importlib.invalidate_caches()
-    found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
-    name = path.stem if found and found.origin == str(path) else f"_file_{path.stem.replace('.', '_')}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # Compiled afresh: cached bytecode misses an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    name = f"{FILE_PREFIX}{zlib.crc32(bytes(path) + source):08x}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(source, path, "exec"), vars(module))
     return module
 
 

@@ -83,15 +83,23 @@ def _summary(run: Run) -> str:
 
 
 def print_demo(demo: Demo) -> None:
+    from harness.runs.find import differences
+
     for result in (*demo.tables, *demo.comparisons):
         typer.echo(f"\n{result}")
     typer.echo()
     for path in demo.submissions:
         typer.echo(f"Valid submission: {path}")
     typer.echo(f"Leaderboard: {demo.page}")
-    if last := next((run.record for run in reversed(demo.runs) if run.metrics), None):
-        default = last.benchmark == next(iter(registry.model(last.model).benchmarks))
-        options = f"--split {last.split.removesuffix('/test')}" + f" --benchmark {last.benchmark}" * (not default)
-        typer.echo(
-            f"Next:  cd {shlex.quote(os.path.relpath(demo.folder))} && harness run --model {last.model} {options}"
-        )
+    scored = [run.record for run in demo.runs if run.metrics]
+    if not scored:
+        return
+    last = scored[-1]
+    words = ["harness", "run", "--model", last.model, "--split", last.split.removesuffix("/test")]
+    if last.benchmark != next(iter(registry.model(last.model).benchmarks)):
+        words += ["--benchmark", last.benchmark]
+    variants = [
+        record.settings for record in scored if (record.model, record.benchmark) == (last.model, last.benchmark)
+    ]
+    words += [word for pair in differences(variants)[-1].split() for word in ("--set", pair)]
+    typer.echo(f"Next:  cd {shlex.quote(os.path.relpath(demo.folder))} && {shlex.join(words)}")

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import ModuleType
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from harness.errors import MediaError
 from harness.media.view import View
+from harness.registry import FILE_PREFIX, import_file
 from harness.samples import Unit
 
 # Kept between jobs, per package that defines views: a user's file that is loaded again needs fresh processes.
@@ -26,12 +28,14 @@ def core_count() -> int:
 
 def load_in_worker(view: View, unit: Unit, draw: int | None, timeout: float) -> np.ndarray:
     """Each calling thread borrows one process, so there are as many processes as threads."""
-    idle = _idle[sys.modules[type(view).__module__.partition(".")[0]]]
+    home = sys.modules[type(view).__module__.partition(".")[0]]
+    idle = _idle[home]
     try:
         worker = idle.get_nowait()
     except Empty:
         single = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        worker = loky.ProcessPoolExecutor(1, timeout=300, initializer=_follow, initargs=(os.getpid(),), env=single)
+        file = home.__file__ if home.__name__.startswith(FILE_PREFIX) else None
+        worker = loky.ProcessPoolExecutor(1, timeout=300, initializer=_begin, initargs=(os.getpid(), file), env=single)
     try:
         array = worker.submit(view.load, unit, draw).result(timeout)
     except TimeoutError:
@@ -49,7 +53,7 @@ def load_in_worker(view: View, unit: Unit, draw: int | None, timeout: float) -> 
     return array
 
 
-def _follow(parent: int) -> None:
+def _begin(parent: int, file: str | None) -> None:
     """Outlast a signal to the whole job, which the parent answers by saving, but never outlast the parent."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -60,3 +64,5 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    if file:
+        import_file(Path(file))
