@@ -13,7 +13,7 @@ from harness.engine.models import model_on_benchmark
 from harness.files import to_builtins, write_json
 from harness.synthetic.objects import write_annotations
 from harness.workspace import Workspace
-from perf.actions import cpu_seconds
+from perf._shared import harness_seconds, startup_unit
 
 Figures = Iterator[tuple[str, float, str]]
 PNR_TEST_ROWS = 28_431
@@ -22,12 +22,11 @@ PNR_TEST_ROWS = 28_431
 def untrained(name: str, data: Path) -> str:
     """`name=checkpoint` for a full-size task model with random weights."""
     source, benchmark = model_on_benchmark(Workspace.open(data / "runs"), name, None, "train", "train", None, data)
-    cls, settings = source.entry.load(), source.settings()
-    assets = cls.prepare(settings, source.setup())
+    model = source.start("random").model
     info = Info(
         model=name,
-        settings=to_builtins(settings),
-        assets=assets,
+        settings=to_builtins(model.settings),
+        assets=model.assets,
         seed=0,
         start="random",
         benchmark=benchmark.name,
@@ -39,7 +38,7 @@ def untrained(name: str, data: Path) -> str:
         ranks=1,
     )
     path = data / f"{name}.safetensors"
-    save_checkpoint(path, cls(settings, assets).state_dict(), info)
+    save_checkpoint(path, model.state_dict(), info)
     return f"{name}={path}"
 
 
@@ -75,9 +74,8 @@ def validating(scratch: Path) -> Figures:
     ]
     write_annotations(scratch, Windows.prefix, "test", rows)
     write_json(scratch / "pnr.json", [{"unique_id": row["unique_id"], "pnr_frame": 85.75} for row in rows], indent=0)
-    start_up = min(cpu_seconds("-c", "import pandas, scipy.stats") for _ in range(2))
-    seconds = cpu_seconds("-m", "harness", "validate", scratch / "pnr.json", "--benchmark", "pnr", "--data", scratch)
-    yield f"harness validate, {PNR_TEST_ROWS:,} PNR rows", seconds / start_up, "start-up units"
+    seconds = harness_seconds("validate", scratch / "pnr.json", "--benchmark", "pnr", "--data", scratch)
+    yield f"harness validate, {PNR_TEST_ROWS:,} PNR rows", seconds / startup_unit(), "start-up units"
 
 
 def measure(scratch: Path, device: str) -> Figures:

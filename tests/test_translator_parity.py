@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 
+import harness
 from tests import parity
 
 VARIANTS = {
@@ -16,6 +17,13 @@ VARIANTS = {
     "egot2s_lta_2task": "translator-lta",
     "egot2s_lta_4task": "translator-lta-4task",
 }
+
+
+def official_weights(case):
+    """As the released files have them: with the fixed tables, under Lightning's prefix."""
+    tables = {key: torch.zeros(buffer["shape"]) for key, buffer in case.get("buffers", {}).items()}
+    weights = parity.build(case["weights"]) | tables
+    return {f"model.{key}": tensor for key, tensor in weights.items()} | {"criterion.weight": torch.ones(2)}
 
 
 def tap_inputs(view, inputs):
@@ -34,12 +42,7 @@ def test_parity(name, tmp_path):
     case = parity.case(name)
     taxonomy = {"verbs": list(map(str, range(115))), "nouns": list(map(str, range(478)))}
     (tmp_path / "fho_lta_taxonomy.json").write_text(json.dumps(taxonomy))
-    weights = parity.build(case["weights"]) | {
-        key: torch.zeros(b["shape"]) for key, b in case.get("buffers", {}).items()
-    }
-    weights = {f"model.{key}": tensor for key, tensor in weights.items()} | {"criterion.weight": torch.ones(2)}
-    model = parity.load_official(VARIANTS[name], weights, tmp_path, data=tmp_path)
-    del weights
+    model = parity.load_official(VARIANTS[name], official_weights(case), tmp_path, data=tmp_path)
     assert model.class_counts(model.state_dict()) == ({"verb": 115, "noun": 478} if "lta" in name else {})
 
     inputs = parity.build(case["inputs"])
@@ -55,3 +58,14 @@ def test_parity(name, tmp_path):
         found = {"logits": logits.reshape(expected["logits"].shape)}
     for key, values in found.items():
         torch.testing.assert_close(values, expected[key], atol=1e-4, rtol=0)
+
+
+@pytest.mark.slow
+def test_an_official_file_needs_no_other_checkpoint(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = tiny_data("ttm")
+    torch.save({"state_dict": official_weights(parity.case("egot2s_ttm_3task"))}, "released.ckpt")
+    run = harness.run("translator-ttm", "test", checkpoint="released.ckpt", data=data)
+    assert harness.validate(harness.export(run, "submit.json").path, "ttm", data=data).valid
+    tuned = harness.train("translator-ttm", init="released.ckpt", data=data, settings={"epochs": 1})
+    assert tuned.info.assets["task_models"]["asd-talknet"]["settings"]["released"]

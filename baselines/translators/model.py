@@ -66,7 +66,7 @@ class Translator(Model):
         if benchmark.task not in tasks:
             raise UsageError(f"{primary} is not a model for {benchmark.name}. Make it an auxiliary, not the primary.")
         # A translator's checkpoint carries its own task models.
-        start = None if setup.init in (None, "random") else Checkpoint.open(Path(str(setup.init)))
+        start = None if setup.init in (None, "random") else Checkpoint.open(Path(str(setup.init)).expanduser())
         if start and start.info:
             if "task_models" not in start.info.assets:
                 raise UsageError(f"{start.path} is no translator. Give it as --set primary={start.info.model}=FILE.")

@@ -88,7 +88,7 @@ def _take_streams(weights: Weights) -> Weights:
         return {}
     shares = [share for _, _, share in streams]
     blocks = list(table[0].tensor_split(sum(shares)))
-    adapted = {}
+    adapted: Weights = {}
     for old, new, share in streams:
         adapted |= renamed(_take(weights, old), {"^": f"fusion.streams.{new}.projection."})
         # All our streams have equally many embeddings; one with half the tokens reads every second.

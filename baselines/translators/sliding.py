@@ -11,6 +11,7 @@ from torch import Tensor
 
 from harness.hashing import code_digest
 from harness.media.frames import unit_length
+from harness.media.store import view_digest
 from harness.media.view import View
 from harness.model import Frozen, Model
 from harness.samples import Unit
@@ -60,6 +61,6 @@ def slide(tap: Frozen, owner: Model, span: int, stride: int) -> Frozen:
     """A tap whose tokens are those of `tap` for one window after the other."""
     views = {name: Sliding(view, span, stride) for name, view in tap.views.items()}
     # The cache key covers only the outer function and views, so the inner ones are named here.
-    code = [code_digest(type(inner)) for inner in (owner, *tap.views.values())]
+    code = [code_digest(type(owner)), *map(view_digest, tap.views.values())]
     function = getattr(tap.extract, "__qualname__", None) or repr(tap.extract)
     return Frozen(tap.module, _EachWindow(tap.extract), views, (tap.variant, code, function))

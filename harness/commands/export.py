@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def export(
 
 
 def _only_run(run: PathLike | Run, workspace: Workspace, benchmark: str | None, split: str) -> Run:
-    found = find(run if isinstance(run, Run) else Path(run), workspace.runs, benchmark=benchmark, split=split)
+    found = find(run if isinstance(run, Run) else os.fspath(run), workspace.runs, benchmark=benchmark, split=split)
     if len(found) > 1:
         folders = "".join(f"\n  {each.folder}" for each in found)
         raise UsageError(f"{run} was run with several seeds, and a submission holds one. Give its folder:{folders}")
