@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from perf._shared import WORDS, harness_seconds, startup_unit
 QUESTIONS, RECORDINGS, RUNS = 10_000, 300, 20
 
 
-def write_questions(data: Path, count: int, recordings: int, split: str = "indirect/test") -> None:
+def write_questions(data: Path, count: int, recordings: int) -> None:
     """EgoTaskQA questions of every type, without videos. Each answer is `yes`."""
     rng = np.random.default_rng(0)
     fields = {
@@ -29,14 +30,15 @@ def write_questions(data: Path, count: int, recordings: int, split: str = "indir
         | {field: str(values[i]) for field, values in tags.items()}
         for i, words in enumerate(np.array(WORDS)[rng.integers(len(WORDS), size=(count, 16))])
     ]
-    write_json(data / "qa" / f"{split}_qas.json", questions, indent=0)
+    write_json(data / "qa/indirect/test_qas.json", questions, indent=0)
+    write_json(data / "qa/indirect/train_qas.json", [questions[0] | {"question_id": count}])
 
 
-def scored(data: Path, name: str, right: Sequence[object], split: str = "indirect/test", **options: object) -> Run:
+def scored(data: Path, name: str, right: Sequence[object], **options: Any) -> Run:
     """A run that answers those questions rightly where `right` is true."""
     file = data.with_name("predictions.jsonl")
     write_jsonl(file, ({"id": i, "prediction": "yes" if hit else "no"} for i, hit in enumerate(right)))
-    return harness.score(file, "egotaskqa", split, name=name, data=data, **options)
+    return harness.score(file, "egotaskqa", "indirect", name=name, data=data, **options)
 
 
 def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:

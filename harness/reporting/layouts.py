@@ -57,7 +57,7 @@ def _by_method(layout: str, boards: Sequence[Board], traits: Callable[[Board, En
     families = sorted({_family(board) for board in boards})
     scores = [Heading(name, family) for family in families for name in [*main_columns(boards[0]), INTERVAL, RANK]]
     others = [heading for heading in dict.fromkeys(heading for row in rows for heading in row) if heading not in scores]
-    headings = [h for h in others + scores if any(row.get(h, Cell()).text not in ("", wording.NONE) for row in rows)]
+    headings = [h for h in others + scores if _worth_showing(h.name, (row.get(h, Cell()).text for row in rows))]
     title = "ablation" if layout == "ablation" else "results"
     if "All" in main_columns(boards[0]):
         title += f" ({wording.metric_title(boards[0].headline.metric)})"
@@ -101,6 +101,10 @@ def _method_rows(boards: Sequence[Board], traits: Callable[[Board, Entry], dict[
     return rows
 
 
+def _worth_showing(name: str, texts: Iterable[str]) -> bool:
+    return bool(set(texts) - {"", wording.NONE, "1" if name == "Seeds" else ""})
+
+
 def _joined(texts: Sequence[str]) -> str:
     """What a row is on each split, once if that is the same."""
     return texts[0] if len(set(texts)) == 1 else " / ".join(text or wording.NONE for text in texts)
@@ -136,7 +140,9 @@ def _by_slice(board: Board, ours: str | None) -> Table:
         )
     overall = board.standings(board.headline)
     about = [_summary(overall.get(entry)) | _provenance(entry) for entry in entries]
-    footer = [line(key, "", (Cell(a[key]) for a in about)) for key in about[0] if any(a[key] for a in about)]
+    footer = [
+        line(key, "", (Cell(a[key]) for a in about)) for key in about[0] if _worth_showing(key, (a[key] for a in about))
+    ]
 
     headings = [Heading("Category", numeric=False), *[Heading("n")] * bool(board.measured)]
     headings += [Heading(entry.label) for entry in entries] + [Heading("Δ")] * compared

@@ -45,7 +45,7 @@ def _board(board: Board, pictured: int) -> dict[str, Any]:
         "benchmark": wording.benchmark_title(board.benchmark),
         "split": board.split,
         "terms": board.terms,
-        "synthetic": board.synthetic,
+        "synthetic": board.synthetic and wording.SYNTHETIC,
         "n": board.n,
         "columns": [{"name": name, "higher": column.metric.higher_is_better} for name, column in columns.items()],
         "slices": [{"name": tag or "all", "heading": heading.capitalize()} for tag, heading in slices.items()],
@@ -66,7 +66,7 @@ def _board(board: Board, pictured: int) -> dict[str, Any]:
             }
             for contest in board.contests(board.headline)
         ],
-        "notes": caveats([board]),
+        "notes": [note for note in caveats([board]) if note != wording.SYNTHETIC],
         "browser": sample_browser(board, pictured) if board.measured else None,
     }
 
@@ -93,7 +93,11 @@ def _standing(standing: Standing | None) -> dict[str, Any] | None:
         return None
     score = standing.score
     return {
-        **{name: getattr(score, name) for name in ("value", "decimals", "spread", "interval", "n")},
+        **{name: getattr(score, name) for name in ("value", "interval", "n")},
+        # Written here, because JavaScript rounds halves another way than the tables do.
+        "text": wording.number(score.value, score.decimals),
+        "spread": score.spread is not None and wording.number(score.spread, score.decimals),
+        "range": score.interval and wording.interval(score.interval, score.decimals),
         "place": standing.place,
         "rank": standing.rank and wording.rank(standing.rank),
     }

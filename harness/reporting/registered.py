@@ -40,7 +40,7 @@ def pairs() -> list[tuple[str, str]]:
 
 
 def small_runs(chosen: list[tuple[str, str]], folder: Path) -> list[Run]:
-    """Run these pairs in an empty folder. A benchmark's first model, and those without weights, run under each protocol."""
+    """Run these in an empty folder. A benchmark's first model, and any without weights, runs under each protocol."""
     write_config(folder)
     # The clips are too small to repay worker processes.
     write_bytes(folder / CONFIG, b"workers = 0\n" + read_bytes(folder / CONFIG))

@@ -67,13 +67,13 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 def _combine(value: float, swings: np.ndarray, methods: Sequence[Estimate]) -> Uncertain:
     """Add the variance between recordings and that of each method's mean over seeds."""
-    recordings = float(swings @ swings), methods[0].folds - 1
+    recordings = float(swings @ swings), methods[0].freedom
     seeds = [(m.spread**2 / len(m.by_seed), len(m.by_seed) - 1) for m in methods if m.spread]
     variance = recordings[0] + sum(part for part, _ in seeds)
     if not variance > 0:
         return Uncertain(value, variance, recordings[1])
     # Satterthwaite's degrees of freedom come out too high when a few seeds happen to agree, which makes 8% of the
     # tests of three seeds against one run false. So seeds weigh more in them, the fewer they are.
-    parts = [recordings, *((part * (1 + 4 / freedom), freedom) for part, freedom in seeds)]
+    parts = [recordings, *((part * min(1 + 4 / freedom, 3), freedom) for part, freedom in seeds)]
     total = sum(part for part, _ in parts)
     return Uncertain(value, math.sqrt(variance), 1 / sum((part / total) ** 2 / freedom for part, freedom in parts))

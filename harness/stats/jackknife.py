@@ -21,8 +21,8 @@ class Estimate:
     """How far the score moves without each recording, scaled so that the squares add up to its variance."""
     sums: np.ndarray
     """Each recording's measures, added up."""
-    folds: int
-    """How many recordings, or groups of them, were left out in turn."""
+    freedom: float
+    """One less than the number of equally large recordings that would tell as much (Kish's effective number)."""
     recordings: int
     samples: int
 
@@ -39,7 +39,8 @@ class Estimate:
 def jackknife(metric: Metric, measures: np.ndarray, recording: np.ndarray, count: int) -> Estimate:
     """`recording` numbers each sample's recording, out of `count` in the split. A slice has only some of them."""
     sums = np.stack([np.bincount(recording, column, count) for column in measures.T], axis=1)
-    present = np.flatnonzero(np.bincount(recording, minlength=count))
+    sizes = np.bincount(recording)
+    present = np.flatnonzero(sizes)
     if isinstance(metric, Summed):
         total = sums.sum(axis=0)
         value, left_out = metric.of_sums(total), metric.of_sums(total - sums[present])
@@ -49,7 +50,8 @@ def jackknife(metric: Metric, measures: np.ndarray, recording: np.ndarray, count
     folds = len(left_out)
     swings = np.zeros(count)
     swings[present[:folds]] = (left_out - value) * np.sqrt((folds - 1) / folds) if folds > 1 else np.nan
-    return Estimate(np.array([value]), swings, sums, folds, len(present), len(measures))
+    freedom = min(len(recording) ** 2 / float(sizes @ sizes), folds) - 1
+    return Estimate(np.array([value]), swings, sums, freedom, len(present), len(measures))
 
 
 def over_seeds(runs: Sequence[Estimate]) -> Estimate:
@@ -58,7 +60,7 @@ def over_seeds(runs: Sequence[Estimate]) -> Estimate:
         np.concatenate([run.by_seed for run in runs]),
         np.mean([run.swings for run in runs], axis=0),
         np.mean([run.sums for run in runs], axis=0),
-        runs[0].folds,
+        runs[0].freedom,
         runs[0].recordings,
         runs[0].samples,
     )

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +27,8 @@ class _Samples:
     """One run's rows as arrays."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
-        rows = run.rows
+        # From a copy, so that the rows are freed: holding those of twenty runs costs more than the statistics do.
+        rows = replace(run).rows
         numbers = {name: number for number, name in enumerate(sorted({row.cluster for row in rows}))}
         self.recordings = len(numbers)
         self.recording = np.array([numbers[row.cluster] for row in rows])
@@ -36,14 +36,15 @@ class _Samples:
         tag_sets: dict[tuple[str, ...], int] = {}
         self.tag_set = np.array([tag_sets.setdefault(row.tags, len(tag_sets)) for row in rows])
         self.tag_sets = list(tag_sets)
-        self.measures: dict[str, np.ndarray] = {}
+        self.measures = {
+            name: np.fromiter(chain.from_iterable([row.measures[name] for row in rows]), float).reshape(len(rows), -1)
+            for name in rows[0].measures
+        }
 
     def members(self, slice: str) -> np.ndarray:
         return np.flatnonzero(np.array([slice == ALL or slice in tags for tags in self.tag_sets])[self.tag_set])
 
     def estimate(self, metric: Metric, members: np.ndarray) -> Estimate:
-        if metric.name not in self.measures:
-            self.measures[metric.name] = self.run.measures(metric.name)
         return jackknife(metric, self.measures[metric.name][members], self.recording[members], self.recordings)
 
 

@@ -23,7 +23,7 @@ const choice = (label, chosen, onclick) => h("button", { "aria-pressed": chosen,
 const thousands = (n) => n.toLocaleString("en");
 
 // Round ticks that enclose the values, and where a value lies between the outer two, from 0 to 1.
-function scale(values, steps = 4) {
+function scale(values, steps = 5) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const rough = (high - low || Math.abs(high) || 1) / steps;
   const power = 10 ** Math.floor(Math.log10(rough));

@@ -1,8 +1,6 @@
 const COLOURS = ["#3b6fe0", "#e07b26", "#1a9e77", "#c8418f", "#7d5bd0", "#1aa3c4", "#b39700", "#d6453d", "#708090"];
 
-const fixed = (score, value = score.value) => value.toFixed(score.decimals);
-const range = (score) => (score.interval ? score.interval.map((end) => fixed(score, end)).join(" to ") : "");
-const figure = (score) => h("span", { class: `place-${score.place}` }, fixed(score));
+const figure = (score) => h("span", { class: `place-${score.place}` }, score.text);
 const nameOf = (entry) => [entry.label, ...entry.traits].join(" · ");
 
 // Best first; a row without the score comes last either way.
@@ -30,11 +28,11 @@ function leaderboard(board, id, title) {
         h("button", { onclick: () => draw(i, i === column && !reversed) }, name)));
     const ticks = axis.ticks.map((tick) => h("span", { style: `left:${percent(tick)}` }, String(tick)));
     const head = h("tr", {}, ranked && h("th", { class: "rank" }, "Rank"), h("th", { class: "name" }, "Method"),
-      headings[0], h("th", { class: "plot" }, h("div", {}, ticks)), headings.slice(1));
+      headings[0], h("th", { class: "plot" }, h("div", {}, ticks)),
+      board.n && h("th", { class: "range" }, "95% interval"), headings.slice(1));
     const rows = ordered(board, column, reversed).map((entry) => {
       const cells = entry.scores.map((score) =>
-        h("td", { title: score && range(score) }, score ? figure(score) : "–",
-          score && score.spread !== null && h("small", {}, ` ±${fixed(score, score.spread)}`)));
+        h("td", { title: score?.range }, score ? figure(score) : "–", score?.spread && h("small", {}, ` ±${score.spread}`)));
       const details = [entry.seeds > 1 && `${entry.seeds} seeds`, entry.start && `start: ${entry.start}`];
       const score = entry.scores[column];
       return h("tr", { class: entry.measured ? "measured" : "given" },
@@ -42,7 +40,8 @@ function leaderboard(board, id, title) {
         h("th", { class: "name" }, h("b", {}, nameOf(entry)), " ", h("span", { class: `tag ${entry.origin}` }, entry.origin),
           entry.unreadable > 0 && h("span", { class: "tag unreadable" }, `${thousands(entry.unreadable)} unreadable`),
           h("small", {}, details.filter(Boolean).join(" · "))),
-        cells[0], h("td", { class: "plot", title: score && range(score) }, h("div", {}, plot(score))), cells.slice(1));
+        cells[0], h("td", { class: "plot", title: score?.range }, h("div", {}, plot(score))),
+        board.n && h("td", { class: "range" }, score?.range), cells.slice(1));
     });
     holder.replaceChildren(grid("leaders", head, h("tbody", {}, rows)));
   }
@@ -54,7 +53,7 @@ function leaderboard(board, id, title) {
 }
 
 function heatMap(board) {
-  const entries = ordered(board).filter((entry) => entry.slices.slice(1).some(Boolean));
+  const entries = ordered(board).filter((entry) => entry.slices.filter(Boolean).length > (entry.measured ? 1 : board.slices.length / 2));
   if (!entries.length) return null;
   const values = entries.flatMap((entry) => entry.slices.filter(Boolean).map((score) => score.value));
   const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -66,9 +65,8 @@ function heatMap(board) {
   function cell(score) {
     if (!score) return h("td", {}, "–");
     const heat = (board.columns[0].higher ? score.value - low : high - score.value) / (high - low || 1);
-    const title = score.n && `${thousands(score.n)} samples; 95% interval ${range(score)}`;
-    return h("td", { style: `--heat:${Math.round(4 + 62 * heat)}%`, title },
-      h("span", { class: `place-${score.place}` }, score.value.toFixed(Math.max(score.decimals - 1, 1))));
+    const title = score.n && `${thousands(score.n)} samples; 95% interval ${score.range ?? "unknown"}`;
+    return h("td", { style: `--heat:${Math.round(4 + 62 * heat)}%`, title }, figure(score));
   }
   const head = [
     h("tr", {}, h("th", { class: "name" }), groups.map(({ heading, span }) => h("th", { colspan: span, class: heading && "group" }, heading))),
@@ -90,8 +88,9 @@ function wins(board) {
       cells[row][column] = h("td", { class: outcome, title }, +gap ? `${sign ? "+" : "−"}${gap}` : gap);
     }
   }
-  const head = h("tr", {}, h("th", { class: "name" }), names.map((name, i) => h("th", { title: name }, i + 1)));
-  const rows = names.map((name, i) => h("tr", {}, h("th", { class: "name" }, h("small", {}, `${i + 1} `), name), cells[i]));
+  const numbered = names.join("").length > 90;
+  const head = h("tr", {}, h("th", { class: "name" }), names.map((name, i) => h("th", { title: name }, numbered ? i + 1 : name)));
+  const rows = names.map((name, i) => h("tr", {}, h("th", { class: "name" }, numbered && h("small", {}, `${i + 1} `), name), cells[i]));
   const about = "Row minus column. Blue is a significant win, orange a loss and grey undecided, at 5% after Holm's correction.";
   return card("wins", "Who beats whom", about, grid("wins", head, h("tbody", {}, rows)));
 }
