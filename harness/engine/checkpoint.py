@@ -99,10 +99,14 @@ def save_checkpoint(path: Path, weights: Mapping[str, Tensor], info: Info) -> No
     # Copies, because safetensors refuses tied tensors.
     tensors = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in weights.items()}
     with replacing(path) as scratch:
+        scratch.touch()
+        usual = scratch.stat().st_mode
         try:
             save_file(tensors, scratch, {_KEY: to_json(info).decode()})
         except SafetensorError as error:
             raise OSError(str(error)) from None
+        # safetensors makes its files private, which would keep a checkpoint from a user's colleagues.
+        scratch.chmod(usual)
 
 
 def trained_in(folder: Path, model: str) -> list[tuple[Checkpoint, Info]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,6 +42,8 @@ class Runtime:
 
         # Ranks meet only at the start and the end of an evaluation, which may be hours apart.
         state = PartialState(cpu=chosen.type == "cpu", timeout=timedelta(days=2))
+        # Left to the interpreter's shutdown, gloo's threads can abort a process that has finished well.
+        atexit.register(state.destroy_process_group)
         local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return cls(state.device, precision, state.process_index, state.num_processes, local_ranks)
 
