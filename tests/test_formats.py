@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 import harness
 from harness.engine.checkpoint import Checkpoint
+from harness.reporting.snapshot import Snapshot, case_of
 from harness.runs.record import Run
 from tests.parity import DATA
 
@@ -21,8 +22,9 @@ def test_a_run_and_a_snapshot_of_format_1(workspace):
     assert run.metrics == {"accuracy": pytest.approx(300 / 14)}
     assert list(run.predictions["prediction"][2:4]) == ["yes", "Wash bowl"]
     assert "21.43" in str(harness.table(cited=False))
-    drift = harness.snapshot(SAMPLES / "snapshot-1.json")
-    assert (drift.cases, drift.moved) == (1, [])
+    (committed,) = Snapshot.open(SAMPLES / "snapshot-1.json").cases.values()
+    assert committed.scores == pytest.approx(case_of(run).scores, abs=1e-4)
+    assert committed.outputs == pytest.approx(case_of(run).outputs, abs=1e-4)
 
 
 def test_a_checkpoint_of_format_1_answers_as_it_did(workspace):
