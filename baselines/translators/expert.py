@@ -21,7 +21,7 @@ class Expert(nn.Module):
         if sliding:
             if not hasattr(model, "span") or hasattr(model, "tap_context"):
                 raise UsageError(f"{name} does not watch one span of frames at a time. Take it out of `sliding`.")
-            taps = {key: slide(tap, model, model.span, stride or model.span) for key, tap in taps.items()}
+            taps = {key: slide(tap, type(model), model.span, stride or model.span) for key, tap in taps.items()}
         if unmeasured := taps.keys() - getattr(model, "tap_widths", {}).keys():
             raise UsageError(f"{name} must give the width of {', '.join(unmeasured)} in `tap_widths`.")
         parts = model.tap_parts(task) if hasattr(model, "tap_parts") else {}

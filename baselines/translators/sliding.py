@@ -13,7 +13,7 @@ from harness.hashing import code_digest
 from harness.media.frames import unit_length
 from harness.media.store import view_digest
 from harness.media.view import View
-from harness.model import Frozen, Model
+from harness.model import Frozen
 from harness.samples import Unit
 
 
@@ -57,10 +57,10 @@ class _EachWindow:
         return torch.cat([self.extract(dict(zip(units, window, strict=True))) for window in windows], 1)
 
 
-def slide(tap: Frozen, owner: Model, span: int, stride: int) -> Frozen:
+def slide(tap: Frozen, owner_class: type, span: int, stride: int) -> Frozen:
     """A tap whose tokens are those of `tap` for one window after the other."""
     views = {name: Sliding(view, span, stride) for name, view in tap.views.items()}
     # The cache key covers only the outer function and views, so the inner ones are named here.
-    code = [code_digest(type(owner)), *map(view_digest, tap.views.values())]
+    code = [code_digest(owner_class), *map(view_digest, tap.views.values())]
     function = getattr(tap.extract, "__qualname__", None) or repr(tap.extract)
     return Frozen(tap.module, _EachWindow(tap.extract), views, (tap.variant, code, function))
