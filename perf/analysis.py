@@ -1,6 +1,6 @@
 """`compare`, `table` and `report` as whole processes, on invented runs of 10,000 questions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def write_questions(data: Path, count: int, recordings: int) -> None:
     write_json(data / "qa/indirect/train_qas.json", [questions[0] | {"question_id": count}])
 
 
-def scored(data: Path, name: str, right: Sequence[object], **options: Any) -> Run:
+def scored(data: Path, name: str, right: np.ndarray, **options: Any) -> Run:
     """A run that answers those questions rightly where `right` is true."""
     file = data.with_name("predictions.jsonl")
     write_jsonl(file, ({"id": i, "prediction": "yes" if hit else "no"} for i, hit in enumerate(right)))

@@ -49,6 +49,13 @@ def test_slices_are_those_of_the_run(data):
     assert f"could detect one of about {result.comparisons[0].detectable:.2f}" in result.verdict
 
 
+def test_too_few_recordings_are_named_as_the_reason(data):
+    write_questions(data, N, recordings=4)
+    result = harness.compare(scored(data, "a", right(0.9)), scored(data, "b", right(0.1)))
+    assert result.comparisons[0].detectable is None
+    assert "as could any on 4 recordings" in result.verdict
+
+
 def test_samples_pair_by_id_in_any_order(data):
     first = scored(data, "first", right(0.5))
     path = data / "qa/indirect/test_qas.json"

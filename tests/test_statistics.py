@@ -139,7 +139,9 @@ def test_false_claims_are_rare_when_models_differ_by_video_and_seed():
         {"seeds": (3, 3), "by_video": 0.3, "by_seed": 0.04},
         {"seeds": (3, 3), "by_video": 0.3, "by_seed": 0.2},
         {"seeds": (5, 5), "by_video": 0.6, "by_seed": 0.08},
+        {"seeds": (2, 1), "by_video": 0.3, "by_seed": 0.3},
         {"seeds": (3, 1), "by_video": 0.3, "by_seed": 0.3},
+        {"seeds": (5, 1), "by_video": 0.3, "by_seed": 0.3},
     ],
     ids=str,
 )

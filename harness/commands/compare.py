@@ -16,7 +16,7 @@ from harness.metrics.base import Metric
 from harness.reporting import wording
 from harness.runs.find import conditions, find, labels
 from harness.runs.record import Run
-from harness.stats.inference import FEW_RECORDINGS, LEVEL
+from harness.stats.inference import FEW_RECORDINGS, LEVEL, least_p
 from harness.stats.method import Column, Contest, Method, contests
 from harness.workspace import PathLike, Workspace
 
@@ -128,7 +128,7 @@ class Comparisons:
             *(self.names[contest.a], self.names[contest.b], contest.column.metric.name, contest.column.slice or None),
             *(a.samples, a.recordings, a.value, b.value),
             *(contest.gap.value, contest.gap.interval, contest.p_value, contest.p_adjusted),
-            detectable=contest.gap.detectable(tests),
+            detectable=contest.gap.detectable(tests) if least_p(a.recordings) * tests < LEVEL else None,
             winner=self.names[contest.result[0]] if contest.result else None,
         )
 
@@ -210,11 +210,12 @@ def _verdict_of_pair(test: Comparison, metric: Metric) -> str:
     if test.winner:
         loser = test.b if test.winner == test.a else test.a
         return f"{test.winner} is significantly better than {loser} in {metric.name}, by {gap} ({evidence})."
-    reach = wording.number(test.detectable, metric.decimals)
-    return (
-        f"{test.a} and {test.b} cannot be told apart in {metric.name}: a gap of {gap} could be chance ({evidence})"
-        + (f", and these data could detect one of about {reach}." if test.detectable else ".")
-    )
+    if test.detectable:
+        reach = f", and these data could detect one of about {wording.number(test.detectable, metric.decimals)}"
+    else:
+        reach = f", as could any on {wording.count(test.recordings, 'recording')}" if test.difference else ""
+    chance = f"a gap of {gap} could be chance ({evidence})"
+    return f"{test.a} and {test.b} cannot be told apart in {metric.name}: {chance}{reach}."
 
 
 def _verdict_of_field(tests: Sequence[Comparison], metric: Metric) -> str:

@@ -7,6 +7,7 @@ from harness import registry
 from harness.metrics.base import Metric
 
 PERCENT = {"accuracy": "Accuracy", "bleu": "BLEU", "meteor": "METEOR", "rouge_l": "ROUGE-L", "map": "mAP"}
+PERCENT |= {f"top{k}_{head}": f"Top-{k} {head}" for k in (1, 5) for head in ("verb", "noun")}
 ERRORS = {"error_s": "Error (s)", "ed_verb": "Verb ED", "ed_noun": "Noun ED", "ed_action": "Action ED"}
 BENCHMARKS = {
     "egotaskqa": "EgoTaskQA",

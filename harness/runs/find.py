@@ -143,7 +143,7 @@ def _meaning(pair: str) -> tuple[str, float | str]:
     try:
         return key, float(value)
     except ValueError:
-        return key, value.casefold()
+        return key, value.casefold() or "none"
 
 
 class Placed(Protocol):
@@ -175,4 +175,4 @@ def differences(variants: list[dict[str, Any]]) -> list[str]:
 def _pair(key: str, value: Any) -> str:
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     is_hash = len(text) == 32 and set(text) <= set("0123456789abcdef")
-    return f"{key}={text[:8] if is_hash else text}"
+    return f"{key}={text[:8] if is_hash else text or None}"

@@ -49,10 +49,14 @@ def paired_test(a: Estimate, b: Estimate) -> tuple[Uncertain, float | None]:
     if math.isnan(gap.error):
         return gap, None
     p = 2 * float(stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap.error else float(gap.value == 0)
-    # A few recordings that happen to agree give a tiny error. But k of them all lean one way by chance 2 / 2^k of
-    # the time, so no claim can be surer than that.
+    # A few recordings that happen to agree give a tiny error.
     differing = np.count_nonzero((np.abs(a.sums - b.sums) > 1e-9).any(axis=1))
-    return gap, min(1.0, max(p, 2.0 ** (1 - int(differing))))
+    return gap, min(1.0, max(p, least_p(int(differing))))
+
+
+def least_p(recordings: int) -> float:
+    """How often so many recordings all lean one way by chance. No claim that rests on them can be surer."""
+    return 2.0 ** (1 - recordings)
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -73,7 +77,9 @@ def _combine(value: float, swings: np.ndarray, methods: Sequence[Estimate]) -> U
     if not variance > 0:
         return Uncertain(value, variance, recordings[1])
     # Satterthwaite's degrees of freedom come out too high when a few seeds happen to agree, which makes 8% of the
-    # tests of three seeds against one run false. So seeds weigh more in them, the fewer they are.
-    parts = [recordings, *((part * min(1 + 4 / freedom, 3), freedom) for part, freedom in seeds)]
+    # tests of three seeds against one run false. So seeds weigh more in them, the fewer they are, by a factor
+    # that was chosen in simulation.
+    weight = 1 + 12 / max(sum(freedom for _, freedom in seeds), 1) ** 2
+    parts = [recordings, *((part * weight, freedom) for part, freedom in seeds)]
     total = sum(part for part, _ in parts)
     return Uncertain(value, math.sqrt(variance), 1 / sum((part / total) ** 2 / freedom for part, freedom in parts))

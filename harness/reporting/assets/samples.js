@@ -72,7 +72,7 @@ function sampleBrowser(board) {
   const controls = h("div", { class: "controls" },
     menu("Run", "run", names), menu("Against", "against", [[-1, "nothing"], ...names]),
     tags.length > 0 && menu("Type", "tag", [["", "all"], ...tags]),
-    h("label", {}, "Search", h("input", { type: "search", placeholder: "question, answer, recording or id", oninput })));
+    h("label", {}, "Search", h("input", { type: "search", placeholder: "words or an id", oninput })));
   const about = [
     data.ids.length < board.n && `A random ${thousands(data.ids.length)} of the ${thousands(board.n)} samples.`,
     data.pictures.length
