@@ -41,12 +41,16 @@ def file_stamp(path: Path) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-@cache
 def code_digest(code: Any) -> str:
     """Covers the file of a function, or of a class and its bases, and what these import from their own project.
 
     It reads source files and not loaded modules, so that it is the same whatever a process has imported so far.
     """
+    return _code_digest(code)
+
+
+@cache
+def _code_digest(code: Any) -> str:
     sources: dict[Path, str] = {}
     for definition in getattr(code, "__mro__", [code]):
         name = definition.__module__

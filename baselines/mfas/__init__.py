@@ -19,7 +19,7 @@ _SMALL_TOWERS = {
     "tokens": 16,
     "text_dropout": 0.0,
     "head_dropout": 0.0,
-    "epochs": 7,
+    "epochs": 5,
     "learning_rate": 2e-3,
     "clip_norm": 1.0,
     "micro_batch_size": 32,

@@ -22,7 +22,7 @@ class TwoTowers(Model):
     pretrained: str
     """The official file that published results start from."""
     starts = ("imagenet",)
-    new_tensors: Sequence[str] = ("head.*", "ranking.*", "decoder.*", "towers.video.coarse_*")
+    new_tensors = ("head.*", "ranking.*", "decoder.*", "towers.video.coarse_*")
 
     def __init__(self, settings: TowerSettings, assets: Assets) -> None:
         super().__init__(settings, assets)

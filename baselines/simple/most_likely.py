@@ -14,7 +14,7 @@ class MostLikely(Model):
     batch_size = 4096
 
     @classmethod
-    def prepare(cls, settings: Settings, setup: Setup) -> Assets:
+    def prepare(cls, settings: object, setup: Setup) -> Assets:
         if setup.benchmark.task != "choice":
             return {"answer": answer_list(setup.train)[0]}
         # Without a training split there is nothing to learn from, and the answer is the first choice.

@@ -135,7 +135,7 @@ class Feed:
 
     def _send(self, array: np.ndarray) -> Tensor:
         """Copy to the GPU on a stream of its own, while the model computes. With no room there, it waits here."""
-        tensor = torch.from_numpy(np.require(array, requirements="CW"))
+        tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         if self._copies is not None:
             with suppress(torch.OutOfMemoryError), torch.cuda.stream(self._copies):
                 tensor = tensor.pin_memory().to(self.runtime.device)
@@ -175,8 +175,8 @@ def halved(batch_size: int) -> int:
 
 def _network_digest(view: Frozen) -> str:
     extract, bound = view.extract, None
-    if isinstance(extract, partial):
-        extract, bound = extract.func, repr((extract.args, extract.keywords))
+    if isinstance(view.extract, partial):
+        extract, bound = view.extract.func, repr((view.extract.args, view.extract.keywords))
     function = getattr(extract, "__func__", extract if hasattr(extract, "__qualname__") else type(extract))
     code = code_digest(type(view.module)), code_digest(function), bound
     return digest(code, view.variant, tensors_digest(view.module.state_dict()))

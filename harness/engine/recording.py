@@ -138,7 +138,8 @@ class Recording:
         if runtime.worth_compiling(sum(map(len, jobs))) if self.compile is None else self.compile:
             model.compile_blocks()
         jobs = share_of(jobs, runtime.rank, runtime.ranks)
-        lines, faults = [], {}
+        lines: list[Line] = []
+        faults: dict[str, str] = {}
         with progress(f"Running {run.record.model}", sum(map(len, jobs)), quiet=not runtime.leads) as advance:
             for outcomes in evaluator.outcomes(jobs):
                 fresh = [(sample, outcome) for sample, outcome in outcomes if sample.id not in done]

@@ -39,7 +39,8 @@ class _Versioned(Struct):
 
 def parse_versioned(content: bytes, type: type[T], path: Path, newest: int) -> T:
     """Parse one of our own documents, unless a later release wrote it."""
-    found = parse_json(content, _Versioned, path).format
+    versioned: _Versioned = parse_json(content, _Versioned, path)
+    found = versioned.format
     if found > newest:
         raise HarnessError(f"{path} has format {found}, and this release reads up to {newest}. Upgrade ego-harness.")
     return parse_json(content, type, path)

@@ -88,7 +88,8 @@ def write(folder: Path, tiny: bool) -> None:
     rng = np.random.default_rng(0)
     scenes = [Scene(*values) for values in itertools.product(OBJECTS, OBJECTS, PLACES, (True, False), (True, False))]
     count = 12 if tiny else 3 * len(scenes)
-    clips, records = {}, []
+    clips = {}
+    records: list[dict[str, Any]] = []
     for number, choice in enumerate(rng.permutation(3 * len(scenes))[:count]):
         recording, place = divmod(number, CLIPS_PER_RECORDING)
         interval = f"demo-{recording:03}|P1|{40 * place}|{40 * place + 40}"
