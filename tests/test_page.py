@@ -61,7 +61,7 @@ def test_the_page_in_a_browser(workspace, visit):
     assert names(page) == ["a_b & 50%", "x|y", "<script>"]
     assert page.locator("#leaderboard .place-1").first.inner_text() == f"{run.metrics['accuracy']:.2f}"
     assert page.locator("#published .tag").first.inner_text() == "cited"
-    assert page.locator("#leaderboard .bar").count() == 3
+    assert page.locator("#leaderboard .bar").count() == 2
     page.locator("#leaderboard").get_by_role("button", name="Accuracy").click()
     assert names(page) == ["<script>", "x|y", "a_b & 50%"]
     assert page.locator("#wins .win").count() == 3

@@ -57,8 +57,11 @@ class Entry:
         estimate = self.method.estimate(column) if self.method else None
         if estimate is None:
             return self.given.get((column.metric.name, column.slice))
-        interval = uncertain(estimate).interval
-        interval = interval and wording.within_range(column.metric, interval)
+        found = uncertain(estimate)
+        # Recordings that all score the same say nothing of how others would, so no interval claims that they do.
+        interval = (
+            wording.within_range(column.metric, ends) if found.error > 1e-9 and (ends := found.interval) else None
+        )
         return Score(estimate.value, column.metric.decimals, estimate.spread, interval, estimate.samples)
 
 
