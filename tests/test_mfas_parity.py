@@ -31,7 +31,8 @@ def load(model, case, tmp_path, data):
 def logits(model, case):
     inputs = {name: tensor.to(model.device) for name, tensor in parity.build(case["inputs"]).items()}
     with torch.no_grad():
-        (clip,) = model.towers.encode(inputs["video"])
+        # A batch of one clip would not take the compiled path.
+        clip, *_ = model.towers.encode(inputs["video"].repeat(2 if model.device.type == "cuda" else 1, 1, 1, 1, 1))
         fused = model.towers([clip, clip], inputs["input_ids"], inputs["attention_mask"].bool())
         return model.head(fused.cls).float().cpu(), clip
 

@@ -1,7 +1,8 @@
 """The video tower, and its fusion with the text tower."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,9 @@ from baselines.mfas import grid
 from baselines.mfas.blocks import VideoBlock
 from baselines.mfas.settings import FusionSettings, TowerSettings
 from baselines.text import TextEncoder
+
+COMPILE_FROM = 100_000
+"""Values per clip in a block's input."""
 
 
 class VideoTower(nn.Module):
@@ -79,10 +83,22 @@ class VideoTower(nn.Module):
                 nn.init.ones_(block.to_text.gate)
 
     def compile_blocks(self) -> None:
-        """Few graphs of any shape, shared by all blocks: they compile in seconds where the whole would take minutes."""
-        halves = [(block, half) for block in (*self.blocks, *self.coarse_blocks) for half in ("attend", "mix")]
-        for owner, name in [*halves, (self, "embed"), (self, "exchange")]:
-            setattr(owner, name, torch.compile(getattr(owner, name), dynamic=True))
+        """A few graphs serve all blocks, and compile in seconds where the whole tower would take minutes."""
+        _compile(self, "embed", "exchange")
+        for block in (*self.blocks, *self.coarse_blocks):
+            _compile(block, "attend", "mix")
+
+
+def _compile(module: nn.Module, *methods: str) -> None:
+    for name in methods:
+        plain = getattr(module, name)
+        setattr(module, name, partial(_by_size, plain, torch.compile(plain, dynamic=True)))
+
+
+def _by_size(plain: Callable[..., Any], compiled: Callable[..., Any], *inputs: Any) -> Any:
+    """A batch of one, or a few pooled tokens, would each need a graph of their own and gain nothing from it."""
+    largest = max((each for each in inputs if isinstance(each, Tensor)), key=Tensor.numel)
+    return (compiled if len(largest) > 1 and largest[0].numel() > COMPILE_FROM else plain)(*inputs)
 
 
 def _cls_scores(qkv: Tensor) -> Tensor:
@@ -144,8 +160,8 @@ class Fusion(nn.Module):
             if depth > self.video.plain:
                 tokens, keep, count = self._aggregate(depth, tokens, keep, s.frames)
                 attended = self._attend(depth, tokens, keep, count)
-            needed = slice(1 if last else None)
-            mixed = self.video.blocks[depth].mix(tokens[:, needed], attended[:, needed], words, mask)
+            needed = (tokens[:, :1], attended[:, :1]) if last else (tokens, attended)
+            mixed = self.video.blocks[depth].mix(*needed, words, mask)
             if last_text_layer or not last:
                 words = self.text.layers[depth](words, mask, tokens)
             tokens = mixed
@@ -169,4 +185,4 @@ class Fusion(nn.Module):
     def compile_blocks(self) -> None:
         self.video.compile_blocks()
         for layer in self.text.layers[self.text.plain :]:
-            cast(nn.Module, layer.to_video).compile(dynamic=True)
+            _compile(cast(nn.Module, layer.to_video), "forward")
