@@ -26,12 +26,18 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+def pytest_configure(config):
+    # The other tests compare float32 results on the CPU, also on a machine that has a GPU.
+    if config.getoption("markexpr") != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
 
         if not torch.cuda.is_available():
-            pytest.skip("needs a GPU")
+            pytest.skip("needs a GPU, and `pytest -m gpu`")
 
 
 @pytest.fixture(scope="session")
