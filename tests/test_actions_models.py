@@ -56,7 +56,7 @@ def assert_matches(case, name, found):
 def test_i3d_parity(tmp_path, name, model, logits, features):
     case = parity.case(name)
     model, units = official(case, model, tmp_path)
-    assert_matches(case, logits, model.logits([model.encode(units)]))
+    assert_matches(case, logits, model.logits([model.encode(units)], [Query()]))
     if features:
         task, step = features
         (tap,) = model.taps(task).values()
@@ -68,7 +68,7 @@ def test_i3d_parity(tmp_path, name, model, logits, features):
 def test_recognition_parity(tmp_path):
     case = parity.case("ar")
     model, units = official(case, "ar-slowfast", tmp_path)
-    logits = model.logits([model.encode(units)])
+    logits = model.logits([model.encode(units)], [Query()])
     assert_matches(case, "verb_logits", logits[:, :115])
     assert_matches(case, "noun_logits[:,::4]", logits[:, 115::4])
     assert_matches(case, "features[:,::24]", model.taps("lta")["ar"].extract(units)[..., ::24])
@@ -82,7 +82,7 @@ def test_anticipation_parity(tmp_path):
     model, units = official(case, "lta-slowfast", tmp_path)
     features = model.encode({"lta": model.views["lta"].extract(units)})
     unwatched = torch.rand_like(features)
-    logits = model.logits([[*unwatched, *features]]).view(1, 20, 593)
+    logits = model.logits([[*unwatched, *features]], [Query()]).view(1, 20, 593)
     assert_matches(case, "verb_logits[:,:,::19]", logits[..., :115:19])
     assert_matches(case, "noun_logits[:,:,::53]", logits[..., 115::53])
     assert_matches(case, "features[:,:,::64]", model.tap_context(features.transpose(0, 1))[..., ::64])
@@ -110,13 +110,13 @@ def test_an_official_checkpoint_runs_on_the_version_that_has_its_classes(workspa
 @cases("pnr")
 def test_keyframe_scores_become_the_official_offsets(case):
     queries = [Query(frames=clip["parent_end_frame"] - clip["parent_start_frame"]) for clip in case["clips"]]
-    predictions = small("pnr-i3d").decide(torch.tensor([clip["scores"] for clip in case["clips"]]), [], queries)
+    predictions = small("pnr-i3d").decide(torch.tensor([clip["scores"] for clip in case["clips"]]), queries)
     assert [each.value for each in predictions] == [row["pnr_frame"] for row in case["expected"]["submission"]]
 
 
 @cases("oscc")
 def test_state_change_logits_become_the_official_verdicts(case):
-    predictions = small("oscc-i3d").decide(torch.tensor(case["logits"]), [], [])
+    predictions = small("oscc-i3d").decide(torch.tensor(case["logits"]), [])
     assert [each.value for each in predictions] == [row["state_change"] for row in case["expected"]["submission"]]
 
 
@@ -124,7 +124,7 @@ def test_state_change_logits_become_the_official_verdicts(case):
 def test_the_keyframe_label_is_the_nearest_sampled_frame(keyframe, label):
     # Frames 312, 324, ..., 492 are sampled.
     logits = torch.zeros(1, 16, requires_grad=True)
-    small("pnr-i3d").criterion(logits, [], [Query(frames=192)], [Change(keyframe, 301, 30.0)]).backward()
+    small("pnr-i3d").criterion(logits, [Query(frames=192)], [Change(keyframe, 301, 30.0)]).backward()
     assert logits.grad.argmin() == label
 
 
@@ -132,10 +132,10 @@ def test_candidates_follow_the_softmax_and_depend_on_the_seed_alone():
     model = small("lta-slowfast", verb=2, noun=3)
     logits = torch.tensor([0.8, 0.2, 0.1, 0.0001, 0.9]).log().repeat(50, 20)
     queries = [Query(seed=seed) for seed in range(50)]
-    drawn = model.decide(logits, [], queries)
+    drawn = model.decide(logits, queries)
     assert np.mean(np.array([each.value["verb"] for each in drawn]) == 0) == pytest.approx(0.8, abs=0.02)
     assert np.mean(np.array([each.value["noun"] for each in drawn]) == 2) == pytest.approx(0.9, abs=0.02)
-    assert model.decide(logits[:1] + 1e-6 * torch.arange(100).cos(), [], queries[7:8]) == drawn[7:8] != drawn[8:9]
+    assert model.decide(logits[:1] + 1e-6 * torch.arange(100).cos(), queries[7:8]) == drawn[7:8] != drawn[8:9]
 
 
 def test_fixed_positions(workspace, tiny_data):
@@ -157,11 +157,13 @@ def test_anticipation_takes_the_recognisers_trunk_and_keeps_it_frozen(workspace,
     data, settings = tiny_data("lta"), {"trunk": "ar-slowfast", **ONE_EPOCH}
     with pytest.raises(HarnessError, match="harness train --model ar-slowfast"):
         harness.train("lta-slowfast", "train", data=data, settings=settings)
-    recogniser = load_file(harness.train("ar-slowfast", "train", data=data, settings=ONE_EPOCH).path)
-    forecaster = load_file(harness.train("lta-slowfast", "train", data=data, settings=settings).path)
+    checkpoint = harness.train("ar-slowfast", "train", data=data, settings=ONE_EPOCH)
+    recogniser = load_file(checkpoint.path)
     trunk = [name for name in recogniser if name.startswith("trunk.")]
     assert any("running_mean" in name for name in trunk)
-    assert all(torch.equal(forecaster[name], recogniser[name]) for name in trunk)
+    for start in ({"settings": settings}, {"settings": ONE_EPOCH, "init": checkpoint}):
+        forecaster = load_file(harness.train("lta-slowfast", "train", data=data, **start).path)
+        assert all(torch.equal(forecaster[name], recogniser[name]) for name in trunk)
     with pytest.raises(UsageError, match="trained with width=8"):
         harness.train("lta-slowfast", "train", data=data, settings={**settings, "width": 16})
 

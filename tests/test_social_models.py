@@ -63,7 +63,8 @@ def test_ttm_parity(tmp_path, tiny_data):
 @torch.no_grad()
 def test_asd_parity_with_both_samples_in_one_batch(tmp_path, tiny_data):
     model, inputs, outputs = official("asd-talknet", "asd", tmp_path, tiny_data("asd"))
-    assert_close(model.logits([[track] for track in model.encode(inputs)])[0], outputs["logits"].flatten(0, 1))
+    both_senses = model.logits([[track] for track in model.encode(inputs)], [Query()] * 2)[0]
+    assert_close(both_senses, outputs["logits"].flatten(0, 1))
     assert_close(model.taps("ttm")["asd"].extract(inputs)[..., ::64], outputs["features[:,:,::64]"])
 
 
@@ -88,7 +89,7 @@ def test_segments_of_any_lengths_score_as_alone_and_chunks_are_averaged(sizes):
 def test_tracks_of_any_lengths_score_as_alone(sizes):
     model = small("asd-talknet")
     tracks = [[{"faces": 255 * torch.rand(n, 32, 32), "mfcc": 9 * torch.randn(4 * n, 13)}] for n in (2, 19, 1, 8)]
-    assert_close(model.logits(tracks)[0], torch.cat([model.logits([track])[0] for track in tracks]), 1e-5)
+    assert_close(model.logits(tracks, []), torch.cat([model.logits([track], []) for track in tracks], 1), 1e-5)
 
 
 @torch.no_grad()
@@ -117,7 +118,7 @@ def test_half_precision_stays_close(name):
 
 
 def test_confident_answers_do_not_become_ties():
-    first, second = small("ttm-bilstm").decide(torch.tensor([[0.0, 20], [0, 21]]), [], [])
+    first, second = small("ttm-bilstm").decide(torch.tensor([[0.0, 20], [0, 21]]), [])
     assert first.value < second.value < 1
 
 

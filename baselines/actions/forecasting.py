@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from baselines.actions import official
+from baselines.actions.base import TrunkModel, TrunkSettings
 from baselines.actions.resnet3d import SlowFast
-from baselines.actions.task import TaskModel, TrunkSettings
 from baselines.positions import sinusoids
+from baselines.renaming import renamed
 from harness.benchmarks.forecasting import CANDIDATES, FUTURE, OBSERVED, RANKED
 from harness.errors import UsageError
 from harness.media.windows import ActionFrames
@@ -62,7 +63,7 @@ class AnticipationSettings(SlowFastSettings, frozen=True):
             raise ValueError("dim must be a multiple of heads")
 
 
-class SlowFastModel(TaskModel):
+class SlowFastModel(TrunkModel):
     trunk: SlowFast
 
     def __init__(self, settings: SlowFastSettings, assets: Assets) -> None:
@@ -81,9 +82,7 @@ class SlowFastModel(TaskModel):
         classes = setup.classes
         return {kind: len(classes[kind]) if kind in classes else 1 for kind in KINDS}
 
-    def criterion(
-        self, logits: Tensor, encoded: Encoded, queries: Sequence[Query], targets: Sequence[Action | Future]
-    ) -> Tensor:
+    def criterion(self, logits: Tensor, queries: Sequence[Query], targets: Sequence[Action | Future]) -> Tensor:
         """The sum of the cross-entropies of the verb and the noun at each step."""
         labels = torch.tensor([[target.verb for target in targets], [target.noun for target in targets]])
         parts = logits.reshape(-1, sum(self.counts)).split(self.counts, -1)
@@ -116,10 +115,7 @@ class Recogniser(SlowFastModel):
         features = self.dropout(self.pooled(units))
         return torch.cat([self.verb(features), self.noun(features)], -1)
 
-    def logits(self, encoded: Encoded) -> Tensor:
-        return stack(encoded).flatten(1)
-
-    def decide(self, logits: Tensor, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
+    def decide(self, logits: Tensor, queries: Sequence[Query]) -> Sequence[Prediction]:
         verbs, nouns = (
             part.argsort(dim=-1, descending=True, stable=True)[:, :RANKED].tolist()
             for part in finite(logits).split(self.counts, -1)
@@ -187,11 +183,11 @@ class Forecaster(SlowFastModel):
     def encode(self, units: Mapping[str, Tensor]) -> Tensor:
         return units["lta"]
 
-    def logits(self, encoded: Encoded) -> Tensor:
+    def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
         features = stack([units[-self.settings.observed :] for units in encoded]).flatten(1, 2)
         return self.head(self.dropout(self.aggregator(self.dropout(features))[:, -1]))
 
-    def decide(self, logits: Tensor, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
+    def decide(self, logits: Tensor, queries: Sequence[Query]) -> Sequence[Prediction]:
         steps = finite(logits).reshape(len(queries), FUTURE, -1)
         odds = torch.cat([part.softmax(-1) for part in steps.split(self.counts, -1)], -1).float().numpy()
         return [Prediction(self._draw(row, query.seed)) for row, query in zip(odds, queries, strict=True)]
@@ -216,6 +212,10 @@ class Forecaster(SlowFastModel):
                         "Give this model the same, since it takes over the trunk."
                     )
             self.trunk.load_state_dict(recogniser.get_submodule("trunk").state_dict())
+
+    def fit(self, weights: Weights) -> Weights:
+        """A recogniser's checkpoint gives its trunk."""
+        return renamed(weights, {r"^(verb|noun)\.": None})
 
     @classmethod
     def adapt(cls, weights: Weights) -> Weights:

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from baselines.actions import official
+from baselines.actions.base import TrunkModel, TrunkSettings
 from baselines.actions.resnet3d import I3D
-from baselines.actions.task import TaskModel, TrunkSettings
 from harness.benchmarks.state_change import WINDOW
 from harness.media.windows import KeyframeFrames, keyframe_candidates
 from harness.metrics.state_change import Change
-from harness.model import Assets, Encoded, Frozen, Weights, classify, stack
+from harness.model import Assets, Frozen, Weights, classify
 from harness.samples import Prediction, Query
 from harness.settings import Fraction, Positive
 
@@ -32,7 +32,7 @@ class KeyframeSettings(I3DSettings, frozen=True):
     schedule: Literal["cosine", "constant", "exponential"] = "constant"
 
 
-class I3DModel(TaskModel):
+class I3DModel(TrunkModel):
     tap: ClassVar[str]
     official_head: ClassVar[str]
     span = WINDOW
@@ -52,9 +52,6 @@ class I3DModel(TaskModel):
         extract = self.pooled if task in ("lta", "ar") else self.tokens
         return {self.tap: Frozen(self.trunk, extract, {"frames": self.frames})}
 
-    def logits(self, encoded: Encoded) -> Tensor:
-        return stack(encoded).flatten(1)
-
     @classmethod
     def adapt(cls, weights: Weights) -> Weights:
         return official.i3d(weights, cls.official_head)
@@ -73,15 +70,13 @@ class KeyframeI3D(I3DModel):
     def encode(self, units: Mapping[str, Tensor]) -> Tensor:
         return self.head(self.dropout(self.tokens(units)))
 
-    def decide(self, logits: Tensor, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
+    def decide(self, logits: Tensor, queries: Sequence[Query]) -> Sequence[Prediction]:
         return [
             Prediction(best.value * query.frames / self.outputs, best.confidence)
             for best, query in zip(classify(logits, range(self.outputs)), queries, strict=True)
         ]
 
-    def criterion(
-        self, logits: Tensor, encoded: Encoded, queries: Sequence[Query], targets: Sequence[Change]
-    ) -> Tensor:
+    def criterion(self, logits: Tensor, queries: Sequence[Query], targets: Sequence[Change]) -> Tensor:
         nearest = [
             np.abs(keyframe_candidates(target.start, query.frames, self.outputs) - target.frame).argmin()
             for query, target in zip(queries, targets, strict=True)
@@ -101,11 +96,9 @@ class StateChangeI3D(I3DModel):
     def encode(self, units: Mapping[str, Tensor]) -> Tensor:
         return self.head(self.dropout(self.pooled(units)))
 
-    def decide(self, logits: Tensor, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
+    def decide(self, logits: Tensor, queries: Sequence[Query]) -> Sequence[Prediction]:
         return classify(logits, [False, True])
 
-    def criterion(
-        self, logits: Tensor, encoded: Encoded, queries: Sequence[Query], targets: Sequence[Change]
-    ) -> Tensor:
+    def criterion(self, logits: Tensor, queries: Sequence[Query], targets: Sequence[Change]) -> Tensor:
         labels = torch.tensor([int(target.frame is not None) for target in targets])
         return F.cross_entropy(logits, labels.to(logits.device, non_blocking=True))

@@ -1,7 +1,7 @@
 """The ResNet-18 Bi-LSTM baselines of talking to me and looking at me."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +9,9 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from torchvision.models.resnet import BasicBlock
 
 from baselines.social import official
+from baselines.social.base import SocialModel, SocialRecipe, probabilities
 from baselines.social.hearing import VoiceEncoder, shortcut
 from baselines.social.ragged import per_picture
-from baselines.social.task_model import SocialRecipe, TaskModel, probabilities
 from harness.benchmarks.lam import Window
 from harness.media.audio import LogMel
 from harness.media.faces import MEAN, STD, Faces
@@ -61,32 +61,23 @@ class BiLstmSettings(SocialRecipe, frozen=True):
     """Blocks in each stage of a ResNet."""
 
 
-class BiLstm(TaskModel):
+class BiLstm(SocialModel):
     """Face features, a bidirectional LSTM over them, and two linear layers."""
 
     outputs = 2
 
-    def __init__(self, settings: Any, assets: Assets, summary_width: int) -> None:
+    def __init__(self, settings: BiLstmSettings, assets: Assets, summary_width: int) -> None:
         super().__init__(settings, assets)
         self.views = {"faces": Faces(settings.size)}
         self.faces = FaceEncoder(settings.channels, settings.depth, settings.width)
         self.lstm = nn.LSTM(settings.width, settings.width, num_layers=2, bidirectional=True, batch_first=True)
         self.head = nn.Sequential(nn.Linear(summary_width, 128), nn.Linear(128, self.outputs))
 
-    def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
-        raise NotImplementedError
-
-    def decide(self, logits: Tensor, encoded: Encoded, queries: Sequence[Query]) -> list[Prediction]:
+    def decide(self, logits: Tensor, queries: Sequence[Query]) -> list[Prediction]:
         return [Prediction(value) for value in probabilities(logits).tolist()]
 
-    def criterion(self, logits: Tensor, encoded: Encoded, queries: Sequence[Query], targets: Sequence[bool]) -> Tensor:
+    def criterion(self, logits: Tensor, queries: Sequence[Query], targets: Sequence[bool]) -> Tensor:
         return self.cross_entropy(logits, targets)
-
-    def predict(self, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
-        return self.decide(self.logits(encoded, queries), encoded, queries)
-
-    def loss(self, encoded: Encoded, queries: Sequence[Query], targets: Sequence[bool]) -> Tensor:
-        return self.criterion(self.logits(encoded, queries), encoded, queries, targets)
 
     def tap(self) -> Frozen:
         return Frozen(self.faces, self.faces.features, {"faces": Faces(self.settings.size)})

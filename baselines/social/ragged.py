@@ -37,7 +37,7 @@ class Timeline:
     """Sequences laid end to end along the last axis, with gaps between them.
 
     A convolution that sees zeros in the gaps gives each sequence what it would give it alone. Unlike padding to the
-    longest, this wastes no work and leaves BatchNorm's statistics to the real columns.
+    longest, this wastes little work and adds few empty columns to BatchNorm's statistics.
     """
 
     def __init__(self, starts: np.ndarray, lengths: np.ndarray, width: int, device: torch.device) -> None:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from baselines.social import official
+from baselines.social.base import SocialModel, SocialRecipe, probabilities
 from baselines.social.hearing import GatedResNet, Projection
 from baselines.social.ragged import Timeline, per_picture
-from baselines.social.task_model import SocialRecipe, TaskModel, probabilities
 from harness.media.audio import Mfcc
 from harness.media.faces import LowerFaces
 from harness.media.view import View
@@ -135,8 +135,8 @@ class TalkNetBackbone(nn.Module):
         return self(units["faces"].unbind(), units["mfcc"].unbind())[0]
 
 
-class TalkNet(TaskModel):
-    """Tracks differ in length and share nothing, so the network runs in `predict` and `loss`, on all at once."""
+class TalkNet(SocialModel):
+    """Tracks differ in length and share nothing, so the network runs in `logits`, on all at once."""
 
     Settings = TalkNetSettings
     stream = "asd"
@@ -154,19 +154,20 @@ class TalkNet(TaskModel):
     def _views(self, released: bool) -> dict[str, View]:
         return {"faces": LowerFaces(self.settings.size, released), "mfcc": Mfcc(self.settings.allow_silence, released)}
 
-    def logits(self, encoded: Encoded) -> list[Tensor]:
-        """[frames of all samples, 2] from both senses, from sound alone and from sight alone."""
+    def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
+        """[3, frames of all samples, 2]: from both senses, from sound alone and from sight alone."""
         faces, cepstra = ([sample[0][name] for sample in encoded] for name in ("faces", "mfcc"))
-        padded = (head(features) for head, features in zip(self.heads, self.backbone(faces, cepstra), strict=True))
-        return [torch.cat([row[: len(track)] for row, track in zip(rows, faces, strict=True)]) for rows in padded]
+        senses = zip(self.heads, self.backbone(faces, cepstra), strict=True)
+        padded = torch.stack([head(features) for head, features in senses])
+        return torch.cat([padded[:, sample, : len(track)] for sample, track in enumerate(faces)], 1)
 
-    def predict(self, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
-        speaking = probabilities(self.logits(encoded)[0])
+    def decide(self, logits: Tensor, queries: Sequence[Query]) -> list[Prediction]:
+        speaking = probabilities(logits[0])
         return [Prediction(track.tolist()) for track in speaking.split([query.frames for query in queries])]
 
-    def loss(self, encoded: Encoded, queries: Sequence[Query], targets: Sequence[Sequence[bool]]) -> Tensor:
+    def criterion(self, logits: Tensor, queries: Sequence[Query], targets: Sequence[Sequence[bool]]) -> Tensor:
         labels = [label for target in targets for label in target]
-        both, sound, sight = (self.cross_entropy(logits, labels) for logits in self.logits(encoded))
+        both, sound, sight = (self.cross_entropy(sense, labels) for sense in logits)
         return both + 0.4 * (sound + sight)
 
     def tap(self) -> Frozen:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,8 +16,9 @@ from harness import registry
 from harness.engine.checkpoint import Checkpoint
 from harness.engine.weights import load_weights
 from harness.errors import UsageError
-from harness.files import slug
+from harness.files import slug, to_builtins
 from harness.model import Assets, Encoded, Model, Setup, Weights
+from harness.registry import ModelEntry
 from harness.samples import Prediction, Query
 from harness.settings import resolve
 
@@ -35,7 +35,9 @@ class Translator(Model):
         self._experts = [self._expert(name) for name in settings.sources]
         self.experts = nn.ModuleDict({expert.name: expert for expert in self._experts})
         self.views = {name: view for expert in self._experts for name, view in expert.views.items()}
-        self.batch_size = min(expert.model.batch_size for expert in self._experts)
+        models = [expert.model for expert in self._experts]
+        self.batch_size = min(model.batch_size for model in models)
+        self.gpu_batch_size = min(model.gpu_batch_size or model.batch_size for model in models)
         if not all(hasattr(self.primary, name) for name in ("outputs", "decide", "criterion")):
             raise UsageError(f"{settings.primary} cannot be the primary: it needs `outputs`, `decide` and `criterion`.")
         widths = {name: width for expert in self._experts for name, width in expert.widths.items()}
@@ -43,13 +45,13 @@ class Translator(Model):
 
     def _expert(self, name: str) -> Expert:
         settings, known = self.settings, self.assets["task_models"]
-        if name not in known:
+        entry = _task_model(name)
+        if entry.name not in known:
             raise UsageError(f"This checkpoint was trained with {', '.join(known)}. To add {name}, train it afresh.")
-        entry = registry.model(name)
-        cls, stored = entry.load(), known[name]["settings"]
+        cls, stored = entry.load(), known[entry.name]["settings"]
         if "allow_silence" in stored:
             stored = stored | {"allow_silence": settings.allow_silence}
-        model = cls(resolve(cls.Settings, stored), known[name]["assets"])
+        model = cls(resolve(cls.Settings, stored), known[entry.name]["assets"])
         return Expert(slug(entry.name), model, self.assets["task"], name in settings.sliding, settings.stride)
 
     @property
@@ -58,30 +60,20 @@ class Translator(Model):
 
     @classmethod
     def prepare(cls, settings: TranslatorSettings, setup: Setup) -> Assets:
-        for name in settings.sources:
-            if not hasattr(registry.model(name).load(), "taps"):
-                raise UsageError(f"{name} cannot be a task model: it has no `taps`. See docs/translators.md.")
-        primary, benchmark = next(iter(settings.sources)), setup.benchmark
-        tasks = {registry.benchmark(name).load().task for name in registry.model(primary).benchmarks}
-        if benchmark.task not in tasks:
-            raise UsageError(f"{primary} is not a model for {benchmark.name}. Make it an auxiliary, not the primary.")
-        # A translator's checkpoint carries its own task models.
-        start = None if setup.init in (None, "random") else Checkpoint.open(Path(str(setup.init)).expanduser())
-        if start and start.info:
-            if "task_models" not in start.info.assets:
-                raise UsageError(f"{start.path} is no translator. Give it as --set primary={start.info.model}=FILE.")
-            return start.info.assets
-        if start or setup.official:
-            described = {name: official.task_model(name, setup) for name in settings.sources}
-        else:
-            trained = {name: setup.trained(source) for name, source in settings.sources.items()}
-            described = {name: (model.settings, model.assets) for name, model in trained.items()}
-        return {
-            "task": benchmark.task,
-            "task_models": {
-                name: {"settings": asdict(own), "assets": assets} for name, (own, assets) in described.items()
-            },
-        }
+        primary, *_ = map(_task_model, settings.sources)
+        benchmark = setup.benchmark
+        if benchmark.task not in {registry.benchmark(name).load().task for name in primary.benchmarks}:
+            raise UsageError(f"{primary.name} is not a model for {benchmark.name}. Make it an auxiliary instead.")
+        task_models = _describe(settings, setup)
+        if own := task_models.get(primary.name):
+            # The primary's assets, such as its numbers of verbs and nouns, shape the translator's answers.
+            fresh = primary.load().prepare(resolve(primary.load().Settings, own["settings"]), setup)
+            if to_builtins(fresh) != to_builtins(own["assets"]):
+                raise UsageError(
+                    f"{primary.name} was trained for other classes than {benchmark.name} has in {benchmark.edition}. "
+                    "Give the --edition that it was trained on, or train it on this one."
+                )
+        return {"task": benchmark.task, "task_models": task_models}
 
     def initialise(self, start: str, setup: Setup) -> None:
         if start == "checkpoint":
@@ -100,10 +92,10 @@ class Translator(Model):
         return torch.stack([own.mean(0) for own in logits.float().split([len(group) for group in groups])])
 
     def predict(self, encoded: Encoded, queries: Sequence[Query]) -> Sequence[Prediction]:
-        return self.primary.decide(self.logits(encoded), encoded, queries)
+        return self.primary.decide(self.logits(encoded), queries)
 
     def loss(self, encoded: Encoded, queries: Sequence[Query], targets: Sequence[Any]) -> Tensor:
-        return self.primary.criterion(self.logits(encoded), encoded, queries, targets)
+        return self.primary.criterion(self.logits(encoded), queries, targets)
 
     def compile_blocks(self) -> None:
         for expert in self._experts:
@@ -116,3 +108,28 @@ class Translator(Model):
     @classmethod
     def class_counts(cls, weights: Weights) -> Mapping[str, int]:
         return official.class_counts(weights)
+
+
+def _task_model(name: str) -> ModelEntry:
+    entry = registry.model(name)
+    if not hasattr(entry.load(), "taps"):
+        raise UsageError(f"{name} cannot be a task model: it has no `taps`. See docs/translators.md.")
+    return entry
+
+
+def _describe(settings: TranslatorSettings, setup: Setup) -> dict[str, Assets]:
+    """The settings and assets of each task model, under a name that stays when its file moves."""
+    start = None if setup.init is None or setup.init == "random" else Checkpoint.open(setup.init)
+    if start and start.info:
+        if "task_models" not in start.info.assets:
+            raise UsageError(f"{start.path} is no translator. Give it as --set primary={start.info.model}=FILE.")
+        return start.info.assets["task_models"]
+    described = {}
+    for name, source in settings.sources.items():
+        if start or setup.official:
+            own, assets = official.task_model(name, setup)
+        else:
+            model = setup.trained(source)
+            own, assets = model.settings, model.assets
+        described[registry.model(name).name] = {"settings": asdict(own), "assets": assets}
+    return described

@@ -52,8 +52,9 @@ class TranslatorSettings(Recipe, frozen=True):
 
     def __post_init__(self) -> None:
         names = self.sources
-        if len(names) <= len(self.auxiliaries):
-            raise ValueError("name each task model once, as the primary or as an auxiliary")
+        # A model from a file goes by the name of its class, in the streams and in the checkpoint.
+        if len({name.rpartition(":")[2].lower() for name in names}) <= len(self.auxiliaries):
+            raise ValueError("name each task model once, and give classes from different files different names")
         for name in self.sliding:
             if name not in names:
                 raise ValueError(f"sliding names {name!r}, which is not among {', '.join(names)}")

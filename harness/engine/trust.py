@@ -13,8 +13,9 @@ def refuse_unnamed_code(checkpoint: Path, settings: Settings, named: Settings, r
     """`settings` would build the checkpoint's model, and `named` are the user's own. What lies in `runs` is theirs."""
     if checkpoint.resolve().is_relative_to(runs.resolve()):
         return
+    trusted = {name for value in asdict(named).values() for name in _classes(value)}
     for key, value in asdict(settings).items():
-        if unnamed := _classes(value) - _classes(getattr(named, key)):
+        if unnamed := _classes(value) - trusted:
             raise HarnessError(
                 f"{checkpoint} would run the Python code of {', '.join(sorted(unnamed))}. If you trust that code, "
                 f"name it yourself: --set {shlex.quote(key + '=' + ','.join(_items(value)))}"

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from baselines.task_model import TaskModel
 from harness.errors import UsageError
-from harness.model import Frozen, Model, finite
+from harness.model import Assets, Frozen, finite
 from harness.settings import Fraction, NonNegative, Positive, Recipe
 
 
@@ -29,19 +30,18 @@ class SocialRecipe(Recipe, frozen=True):
     """Of the features that a translator reads."""
 
 
-class TaskModel(Model):
+class SocialModel(TaskModel):
     """A two-class model whose per-frame features a translator can read."""
 
     stream: ClassVar[str]
     tapped_tasks: ClassVar[Sequence[str]] = ("ttm", "lam", "asd")
     """The tasks whose units hold what the backbone needs."""
 
-    @property
-    def tap_widths(self) -> dict[str, int]:
-        return {self.stream: self.settings.width}
+    def __init__(self, settings: SocialRecipe, assets: Assets) -> None:
+        super().__init__(settings, assets)
+        self.tap_widths = {self.stream: settings.width}
 
     def taps(self, task: str) -> dict[str, Frozen]:
-        """The features [frames, width] of each unit of a benchmark with this task."""
         if task not in self.tapped_tasks:
             raise UsageError(
                 f"The {self.stream} model follows a face, so it can help only with: {', '.join(self.tapped_tasks)}. "
