@@ -356,8 +356,25 @@ def test_a_window_that_overruns_the_video_repeats_its_end_unless_it_is_mostly_ou
     assert numbers(keyframes, Unit(path, 5, 7)) == [5, 6, 6, 6]
     assert numbers(action, Unit(path, 56, 63)) == [56, 58, 59, 59]
     assert numbers(action, Unit(path, -2, 5)) == [0, 0, 2, 4]
-    with pytest.raises(MediaError, match=r"v\.mp4 has 60 frames, but frames 50 to 80"):
+    with pytest.raises(MediaError, match=r"v\.mp4 has 60 frames, but frames 50 to 89"):
         keyframes.load(Unit(path, 50, 90), None)
+
+
+def test_every_training_crop_of_a_readable_window_is_readable(tmp_path):
+    unit, view = (
+        Unit(numbered_video(tmp_path / "v.mp4", 60), 40, 80),
+        ActionFrames(count=4, span=7, size=8, short_side=8),
+    )
+    assert any(view.indices(unit, draw).min() >= 60 for draw in range(8))
+    assert all(view.load(unit, draw).mean() >= 4 * 40 for draw in range(8))
+
+
+@pytest.mark.parametrize("quick", [False, True])
+@pytest.mark.parametrize(("start", "readable"), [(-10, True), (-30, False), (40, True), (41, False)])
+def test_check_passes_the_windows_that_a_model_can_read(workspace, tmp_path, start, readable, quick):
+    numbered_video(tmp_path / "v.mp4", 60)
+    save(tmp_path, "fho_oscc-pnr_val.json", [window("a", start, 40, state_change=False)])
+    assert harness.check("oscc", split="val", data=tmp_path, quick=quick).ok is readable
 
 
 @pytest.mark.slow

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from harness.benchmarks.base import Benchmark
 from harness.files import read_json
+from harness.media.view import View
 
 T = TypeVar("T")
 
@@ -33,6 +35,11 @@ class Ego4D(Benchmark):
     def editions(self) -> list[str]:
         annotated = [name for name, folder in self._versions.items() if self._is_annotated(folder)]
         return annotated or list(self._versions)
+
+    def probes(self, quick: bool) -> Sequence[View]:
+        from harness.media.windows import IntactWindow
+
+        return [IntactWindow(quick)]
 
     @property
     def folder(self) -> Path:

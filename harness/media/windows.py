@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
+from harness.errors import MediaError
 from harness.media.frames import LEVELS, Frames, resize, scaled_size, unit_length
+from harness.media.intact import Intact
 from harness.media.video import frame_count, read_frames
 from harness.media.view import generator
 from harness.samples import Unit
@@ -33,15 +36,31 @@ def shrink(picture: np.ndarray, short_side: int, method: Image.Resampling) -> np
     return np.asarray(Image.fromarray(picture).resize((width, height), method))
 
 
+def within_video(window: Unit) -> Unit:
+    """The part of a window that its video has. A window that lies mostly outside is no slip of the annotations."""
+    count, length = frame_count(window.path), unit_length(window)
+    start, stop = max(window.start, 0), min(window.start + length, count)
+    if 2 * (stop - start) < length:
+        raise MediaError(
+            f"{window.path} has {count} frames, but frames {window.start} to {window.start + length - 1} are needed. "
+            "Check that the video and the annotations are of the same release."
+        )
+    return replace(window, start=start, stop=stop)
+
+
+class IntactWindow(Intact, frozen=True):
+    """Lets `check` pass the windows that the views below can read, and no others."""
+
+    def load(self, unit: Unit, draw: int | None) -> np.ndarray:
+        return super().load(within_video(unit), draw)
+
+
 class WindowFrames(Frames, frozen=True):
     """Frames kept in 8 bits, like the official copies. The first or last frame fills what overruns the video."""
 
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
-        indices = self.indices(unit, draw)
-        inside = indices.clip(0, frame_count(unit.path) - 1)
-        # A window that lies mostly outside is no rounding error, and `read_frames` says so.
-        if np.mean(inside == indices) >= 0.5:
-            indices = inside
+        inside = within_video(unit)
+        indices = self.indices(unit, draw).clip(inside.start, inside.start + unit_length(inside) - 1)
         shaped = {
             number: np.rint(self.shape(picture, unit, draw)).astype(np.uint8)
             for number, picture in read_frames(unit.path, indices)
