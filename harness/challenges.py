@@ -1,7 +1,6 @@
 """Joins the benchmarks that have a challenge to their file formats, and reads files in those formats."""
 
 import codecs
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from harness.errors import HarnessError, UsageError
 from harness.files import read_text
 from harness.samples import Sample
 from harness.tabular import read_table
-from submissions import EGOSCHEMA, Format, MalformedError, Reading, RepeatedKeyError
+from submissions import EGOSCHEMA, KAGGLE, Format, MalformedError, Reading, RepeatedKeyError
 
 CHALLENGES: dict[str, Format] = {
     "ttm": submissions.TTM,
@@ -25,14 +24,12 @@ CHALLENGES: dict[str, Format] = {
 }
 
 
-def format_of(benchmark: str) -> Format:
-    if benchmark.lower() not in CHALLENGES:
+def format_of(benchmark: str, file: Path | None = None) -> Format:
+    """EgoSchema has two formats, which the name of the `file` chooses between."""
+    format = CHALLENGES.get(benchmark.lower())
+    if format is None:
         raise UsageError(f"{benchmark} has no submission format. These have one: {', '.join(CHALLENGES)}.")
-    return CHALLENGES[benchmark.lower()]
-
-
-def is_kaggle_table(path: Path, format: Format) -> bool:
-    return format is EGOSCHEMA and path.suffix.lower() == ".csv"
+    return KAGGLE if format is EGOSCHEMA and file and file.suffix.lower() == KAGGLE.suffix else format
 
 
 def expectations(benchmark: Any, split: str, samples: Sequence[Sample]) -> dict[str, Any]:
@@ -49,49 +46,36 @@ def expectations(benchmark: Any, split: str, samples: Sequence[Sample]) -> dict[
             return {sample.id: None for sample in samples}
 
 
-def check_document(document: Any, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> Reading:
-    expected = expectations(benchmark, split, samples)
-    return format_of(benchmark.name).read(document, expected, partial(benchmark.unscored, split))
+def check_document(
+    format: Format, document: Any, benchmark: Benchmark, split: str, samples: Sequence[Sample]
+) -> Reading:
+    return format.read(document, expectations(benchmark, split, samples), partial(benchmark.unscored, split))
 
 
 def check_file(path: Path, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> Reading:
     """All that would make a server refuse or misread the file."""
-    text = read_text(path)
-    if is_kaggle_table(path, format_of(benchmark.name)):
-        reading = _check_table(path, benchmark, split, samples)
-        header = ",".join(EGOSCHEMA.columns)
-        if not re.match(rf"{header}\r?\n", text.replace('"', "")):
-            reading.errors.append(f"The first line must be {header}, with a comma and no other column.")
-        return reading
+    format = format_of(benchmark.name, path)
     try:
-        reading = check_document(submissions.parse(text), benchmark, split, samples)
+        reading = check_document(format, format.parse(read_text(path)), benchmark, split, samples)
     except MalformedError as error:
         reading = Reading(errors=[str(error)])
     with path.open("rb") as file:
         if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
-            reading.errors.append("It starts with a byte order mark, which JSON forbids. Save it as UTF-8 without one.")
+            reading.errors.append("It starts with a byte order mark, which servers misread. Save it as plain UTF-8.")
     return reading
 
 
 def read_submission(path: Path, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> dict[str, Any] | None:
     """A prediction for each sample id, or None if the file is not in the format of the benchmark's challenge."""
-    format = CHALLENGES.get(benchmark.name)
-    if format is None:
+    if benchmark.name not in CHALLENGES:
         return None
-    if is_kaggle_table(path, format) and _has_only_kaggle_columns(path):
-        reading = _check_table(path, benchmark, split, samples)
-    elif path.suffix.lower() == ".json":
-        try:
-            document = submissions.parse(read_text(path))
-        except RepeatedKeyError as error:
-            raise HarnessError(f"{path}: {error} Keep one of each.") from None
-        except MalformedError:
-            return None
-        if not format.recognises(document):
-            return None
-        reading = check_document(document, benchmark, split, samples)
-    else:
+    format = format_of(benchmark.name, path)
+    if path.suffix.lower() != format.suffix:
         return None
+    document = _kaggle_document(path) if format is KAGGLE else _json_document(path, format)
+    if document is None:
+        return None
+    reading = check_document(format, document, benchmark, split, samples)
     if not reading.valid:
         raise refusal(f"{path} cannot be scored as a submission for {benchmark.name} {split}", reading)
     return reading.predictions
@@ -101,20 +85,23 @@ def refusal(heading: str, reading: Reading) -> HarnessError:
     return HarnessError("\n  ".join([f"{heading}:", *reading.errors, *reading.slips]))
 
 
-def _has_only_kaggle_columns(path: Path) -> bool:
-    # Beside a column of predictions, `answer` would hold the truth.
+def _json_document(path: Path, format: Format) -> Any:
     try:
-        rows = read_table(path, [[name] for name in EGOSCHEMA.columns])
+        document = format.parse(read_text(path))
+    except RepeatedKeyError as error:
+        raise HarnessError(f"{path}: {error} Keep one of each.") from None
+    except MalformedError:
+        return None
+    return document if format.recognises(document) else None
+
+
+def _kaggle_document(path: Path) -> str | None:
+    """A table of Kaggle's two columns, however it was saved, as Kaggle would want it."""
+    try:
+        rows = read_table(path, [[name] for name in KAGGLE.columns])
     except HarnessError:
-        return False
-    return all(len(row.cells) == len(EGOSCHEMA.columns) for row in rows)
-
-
-def _check_table(path: Path, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> Reading:
-    try:
-        rows = read_table(path, [[name] for name in EGOSCHEMA.columns])
-    except HarnessError as error:
-        return Reading(errors=[str(error)])
-    cells = ([row.get(name) for name in EGOSCHEMA.columns] for row in rows)
-    entries = [(id, int(answer) if re.fullmatch(r"-?\d{1,9}", answer) else answer) for id, answer in cells]
-    return EGOSCHEMA.check(entries, expectations(benchmark, split, samples), partial(benchmark.unscored, split))
+        return None
+    # Beside a column of predictions, `answer` would hold the truth.
+    if any(len(row.cells) > len(KAGGLE.columns) for row in rows):
+        return None
+    return KAGGLE.table([row.get(name) for name in KAGGLE.columns] for row in rows)

@@ -1,13 +1,14 @@
-"""The file formats of the challenge servers, as pure functions on parsed JSON documents."""
+"""The file formats of the challenge servers, as pure functions on their documents."""
 
 from submissions.anticipation import LTA, Taxonomy
 from submissions.base import Format, MalformedError, Reading, RepeatedKeyError, parse
-from submissions.egoschema import EGOSCHEMA
+from submissions.egoschema import EGOSCHEMA, KAGGLE
 from submissions.social import LAM, TTM
 from submissions.state_change import OSCC, PNR, Window
 
 __all__ = [
     "EGOSCHEMA",
+    "KAGGLE",
     "LAM",
     "LTA",
     "OSCC",

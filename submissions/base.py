@@ -44,10 +44,15 @@ class Format:
     """One challenge's file. `expected` maps each sample id to what the format must know of that sample."""
 
     upload: ClassVar[str]
+    suffix: ClassVar[str] = ".json"
 
     def write(self, predictions: Mapping[str, Any], expected: Mapping[str, Any]) -> Any:
         """The document for one prediction per sample id."""
         return {id: predictions[id] for id in expected}
+
+    def parse(self, text: str) -> Any:
+        """The document in a file's text. Raises MalformedError."""
+        return parse(text)
 
     def recognises(self, document: Any) -> bool:
         """Whether the document is meant to be in this format, be it valid or not."""

@@ -130,6 +130,28 @@ def test_egoschema_goes_to_kaggle_as_a_table(scored):
     assert "with a comma" in harness.validate(path, "egoschema", "val", data=data).errors[0]
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda text: text.replace("\n", "\r\n") + "\r\n", None),
+        (lambda text: text.replace("q_uid,answer", '"q_uid","answer"'), None),
+        (lambda text: "\ufeff" + text, "byte order mark"),
+        (lambda text: text.replace("q_uid", "Q_UID"), "first line"),
+        (lambda text: text + "q_uid,answer\n", "not in this split"),
+        (lambda text: text + ",\n", "not in this split"),
+        (lambda text: text[:-1] + ",\n", "two cells"),
+        (lambda text: text.replace("answer\n", "answer\n "), "missing"),
+    ],
+)
+def test_a_table_that_we_can_score_may_still_be_unfit_for_kaggle(scored, change, words):
+    run = scored("egoschema", "val")
+    path, data = harness.export(run, "submit.csv").path, run.record.data
+    path.write_bytes(change(path.read_text()).encode())
+    assert harness.score(path, "egoschema", "val", data=data).metrics == run.metrics
+    errors = harness.validate(path, "egoschema", "val", data=data).errors
+    assert words in errors[0] if words else not errors
+
+
 def test_a_refused_export_leaves_the_old_file(scored, tmp_path):
     out = tmp_path / "submit.json"
     out.write_text("old")

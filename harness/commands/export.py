@@ -1,19 +1,16 @@
 """`harness export`: a run's predictions in the format of its challenge."""
 
-import csv
-import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.challenges import check_document, expectations, format_of, is_kaggle_table, refusal
+from harness.challenges import check_document, expectations, format_of, refusal
 from harness.errors import HarnessError, UsageError, first_few
 from harness.files import to_json, write_bytes
 from harness.runs.find import find
 from harness.runs.record import RECORD, Run
 from harness.runs.scoring import annotations_digest, is_labelled
 from harness.workspace import PathLike, Workspace
-from submissions import EGOSCHEMA
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ def export(
     workspace, path = Workspace.open(runs), Path(out)
     chosen = _only_run(run, workspace, benchmark, split or "test")
     record = chosen.record
-    format = format_of(record.benchmark)
+    format = format_of(record.benchmark, path)
     predictions = {line.id: line.prediction for line in chosen.lines}
     if unread := [id for id, prediction in predictions.items() if prediction is None]:
         raise HarnessError(
@@ -69,26 +66,20 @@ def export(
             "Give that copy with --data, or run the model again."
         )
     document = format.write(predictions, expectations(opened, record.split, samples))
-    reading = check_document(document, opened, record.split, samples)
+    reading = check_document(format, document, opened, record.split, samples)
     if reading.errors:
         raise refusal(f"{chosen.folder} would not make a valid submission, so nothing was written", reading)
 
-    _check_destination(path, is_kaggle_table(path, format), opened.data)
-    if is_kaggle_table(path, format):
-        table = io.StringIO()
-        csv.writer(table, lineterminator="\n").writerows([EGOSCHEMA.columns, *document.items()])
-        content, upload = table.getvalue().encode(), EGOSCHEMA.table_upload
-    else:
-        content, upload = to_json(document), format.upload
-    write_bytes(path, content)
+    _check_destination(path, format.suffix, opened.data)
+    write_bytes(path, document.encode() if isinstance(document, str) else to_json(document))
 
     notes = [*reading.slips]
     if record.synthetic:
-        notes.append(f"The data is synthetic. A file for the real test set goes to {upload}")
+        notes.append(f"The data is synthetic. A file for the real test set goes to {format.upload}")
     if is_labelled(samples):
         notes.append(f"{record.split} is labelled, so this is a rehearsal: `harness score` reads it, no server does.")
-    real = not record.synthetic and not is_labelled(samples)
-    return Exported(path, chosen.folder, record.benchmark, record.split, len(samples), upload if real else None, notes)
+    upload = None if record.synthetic or is_labelled(samples) else format.upload
+    return Exported(path, chosen.folder, record.benchmark, record.split, len(samples), upload, notes)
 
 
 def _only_run(run: PathLike | Run, workspace: Workspace, benchmark: str | None, split: str) -> Run:
@@ -99,8 +90,8 @@ def _only_run(run: PathLike | Run, workspace: Workspace, benchmark: str | None, 
     return found[0]
 
 
-def _check_destination(path: Path, is_table: bool, data: Path) -> None:
-    if not is_table and path.suffix.lower() != ".json":
-        raise UsageError(f"The submission is a JSON file. Give --out a name that ends in .json, not {path}.")
+def _check_destination(path: Path, suffix: str, data: Path) -> None:
+    if path.suffix.lower() != suffix:
+        raise UsageError(f"The submission is a JSON file. Give --out a name that ends in {suffix}, not {path}.")
     if path.exists() and (path.name == RECORD or path.resolve().is_relative_to(data)):
         raise UsageError(f"{path} belongs to a run or to the dataset, and would be lost. Give --out another name.")
