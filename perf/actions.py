@@ -1,8 +1,5 @@
 """PNR and LTA at full size with random weights, and scoring a whole LTA validation set."""
 
-import resource
-import subprocess
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,6 +22,7 @@ from harness.samples import Sample
 from harness.synthetic import forecasting, state_change
 from harness.synthetic.objects import write_annotations
 from harness.workspace import Config, Workspace
+from perf._shared import harness_seconds, startup_unit
 
 Figures = Iterator[tuple[str, float, str]]
 CLASSES = TAXONOMIES[1]
@@ -82,13 +80,6 @@ def evaluation(scratch: Path, device: str, compiled: bool = False) -> Figures:
     yield "lta-slowfast, encodings of each action", sum(encoded) / len(actions), "times"
 
 
-def cpu_seconds(*arguments: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def scoring(scratch: Path, clips: int = 680, samples_per_clip: int = 25) -> Figures:
     rng = np.random.default_rng(0)
     rows: list[dict[str, object]] = [
@@ -113,10 +104,10 @@ def scoring(scratch: Path, clips: int = 680, samples_per_clip: int = 25) -> Figu
     write_jsonl(scratch / "lines.jsonl", ({"id": id, "prediction": answer} for id, answer in answers.items()))
     write_json(scratch / "submission.json", answers, indent=0)
 
-    start_up = min(cpu_seconds("-c", "import pandas, scipy.stats") for _ in range(2))
+    start_up = startup_unit()
     for name in ("lines.jsonl", "submission.json"):
         options = "--benchmark", "lta", "--split", "val", "--data", scratch, "--runs", scratch / "runs"
-        seconds = cpu_seconds("-m", "harness", "score", scratch / name, *options)
+        seconds = harness_seconds("score", scratch / name, *options)
         yield f"harness score, {len(answers):,} LTA samples in {name}", seconds / start_up, "start-up units"
 
 

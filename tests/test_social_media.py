@@ -1,6 +1,7 @@
 """Sound by timestamp, its spectra and face crops, against values that other software computed."""
 
 import json
+import wave
 from pathlib import Path
 
 import av
@@ -66,6 +67,17 @@ def test_a_window_is_the_same_as_that_part_of_the_whole(tmp_path):
     write_video(tmp_path / "a.mp4", np.zeros((90, 16, 16, 3), np.uint8), audio=np.sin(np.arange(48000) ** 2 / 1e5) / 2)
     whole = read_sound(tmp_path / "a.mp4", 0, 48000)
     np.testing.assert_allclose(read_sound(tmp_path / "a.mp4", 30011, 41000), whole[30011:41000], atol=0.02)
+
+
+def test_stereo_at_another_rate_is_mixed_and_resampled_in_step(tmp_path):
+    tone = np.sin(2 * np.pi * 440 * np.arange(44100) / 44100)
+    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
+        file.setparams((2, 2, 44100, 0, "NONE", ""))
+        file.writeframes((16000 * np.column_stack([0 * tone, tone])).astype("<i2").tobytes())
+    for start in (0, 9001):
+        sound = read_sound(tmp_path / "a.wav", start, 17000)[50 : 15950 - start]
+        expected = np.sin(2 * np.pi * 440 * np.arange(start + 50, 15950) / 16000)
+        np.testing.assert_allclose(sound / sound.max(), expected, atol=0.1)
 
 
 def test_the_sound_of_a_unit_starts_with_its_first_frame_at_a_fixed_level():

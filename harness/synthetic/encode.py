@@ -40,7 +40,7 @@ def write_video(
         assert isinstance(video, av.VideoStream)
         # With several threads, the encoder's output depends on the machine.
         video.codec_context.thread_count = 1
-        video.pix_fmt = pixels
+        video.codec_context.pix_fmt = pixels
         sound = container.add_stream(audio_codec, rate=audio_rate, layout="mono") if audio is not None else None
         for number, picture in enumerate(pictures):
             if number == 0:
