@@ -1,4 +1,5 @@
 import json
+import struct
 import zipfile
 from functools import cache
 from itertools import islice
@@ -52,6 +53,31 @@ def remux(source, path, retime=lambda time: time, options=None, packets=None):
             packet.pts, packet.dts, packet.stream = retime(packet.pts), retime(packet.dts), stream
             copy.mux(packet)
     return path
+
+
+def with_edits(source, path, edits):
+    """An MP4 that plays these stretches, each a length in milliseconds and a start in the stream's ticks."""
+    content = bytearray(source.read_bytes())
+    box = struct.pack(">I4sII", 16 + 12 * len(edits), b"elst", 0, len(edits))
+    box += b"".join(struct.pack(">III", *edit, 2**16) for edit in edits)
+    for name in (b"moov", b"trak", b"edts"):
+        start = content.rindex(name) - 4
+        struct.pack_into(">I", content, start, struct.unpack_from(">I", content, start)[0] + 12 * (len(edits) - 1))
+    start = content.rindex(b"elst") - 4
+    content[start : start + 28] = box
+    path.write_bytes(content)
+    return path
+
+
+def b_frames(path, **options):
+    params = {"x264-params": "bframes=3:b-adapt=0:keyint=24:scenecut=0"}
+    write_video(path, map(numbered, range(90)), options=params, **options)
+    return path
+
+
+def every_number(path):
+    """Each frame is asked for alone, since a wrong one can hide behind its neighbours."""
+    return [numbers_at(path, [number])[number] for number in range(frame_count(path))]
 
 
 @pytest.fixture(params=["scanned", "from the table"])
@@ -124,6 +150,59 @@ def test_frames_that_rest_on_a_damaged_keyframe_are_refused(route):
         with pytest.raises(MediaError, match=r"damaged\.mp4.*damaged"):
             list(read_frames(path, wanted))
     assert numbers_at(path, [0, 40, 95, 119]) == {0: 0, 40: 40, 95: 95, 119: 119}
+
+
+@pytest.mark.parametrize(
+    ("edits", "shown"),
+    [
+        ([(2000, 0)], [*range(60)]),
+        ([(1000, 0), (1000, 55)], [*range(30), *range(55, 85)]),
+        ([(500, 60), (2000, 10)], [*range(60, 75), *range(10, 70)]),
+    ],
+)
+def test_an_edit_list_decides_what_is_shown(edits, shown, route, tmp_path):
+    edits = [(length, (first + 2) * 512) for length, first in edits]
+    assert every_number(with_edits(b_frames(tmp_path / "whole.mp4"), tmp_path / "edited.mp4", edits)) == shown
+
+
+@pytest.mark.parametrize("name", ["clip.avi", "clip.ts", "clip.mp4"])
+def test_frames_are_counted_where_timestamps_do_not_find_them(name, route, tmp_path):
+    path = b_frames(tmp_path / name)
+    if name == "clip.mp4":
+        # As `ffmpeg -c copy` leaves an AVI file: without the times at which frames are shown.
+        path.write_bytes(path.read_bytes().replace(b"ctts", b"free").replace(b"edts", b"free"))
+    assert every_number(path) == [*range(90)]
+
+
+def test_two_frames_with_one_timestamp_stay_two(tmp_path):
+    path = remux(AWKWARD / "vp9.webm", tmp_path / "clip.webm", lambda time: time // 100 * 100)
+    assert numbers_at(path, [4]) | numbers_at(path, [5]) == {4: 4, 5: 5}
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("a.mkv", ""), ("a.avi", ""), ("a.mp4", "frag_keyframe"), ("a.mp4", "frag_keyframe+dash+global_sidx")],
+)
+def test_a_file_without_a_full_table_is_refused_when_truncated(name, flags, tmp_path):
+    path = b_frames(tmp_path / name)
+    if flags:
+        path = remux(path, tmp_path / "fragments.mp4", options={"movflags": flags})
+    assert frame_count(path) == 90
+    with av.open(path) as container:
+        starts = [packet.pos for packet in container.demux(video=0)]
+    content, sizes = path.read_bytes(), [starts[40]]
+    if "sidx" in flags:
+        sizes.append(content.index(b"moof", starts[40]) - 4)
+    for size in sizes:
+        path.write_bytes(content[:size])
+        with pytest.raises(MediaError, match="truncated"):
+            frame_count(path)
+
+
+def test_sound_that_outlasts_the_pictures_is_no_truncation(tmp_path):
+    path = b_frames(tmp_path / "clip.mkv", audio=np.zeros(5 * 16000))
+    assert frame_count(path) == 90
+    assert frame_count(remux(path, tmp_path / "live.mkv", options={"live": "1"})) == 90
 
 
 def test_a_clip_shorter_than_the_view_repeats_frames():

@@ -7,7 +7,7 @@ from PIL import Image
 
 from harness.errors import MediaError
 from harness.media.frames import Frames, unit_length
-from harness.media.video import opened, read_frames
+from harness.media.video import opened, read_frames, video_stream
 from harness.media.view import View
 from harness.samples import Unit
 
@@ -41,7 +41,8 @@ class Timing(View, frozen=True):
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
         taken = self.frames.indices(unit, draw) - unit.start
         with opened(unit.path) as container:
-            rate = next((stream.average_rate or stream.guessed_rate for stream in container.streams.video), None)
+            stream = video_stream(container, unit.path)
+            rate = stream.average_rate or stream.guessed_rate
         if not rate:
             raise MediaError(f"{unit.path} states no frame rate. Convert it to MP4.")
         return np.array([float(rate), unit_length(unit), *taken])

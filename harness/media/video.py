@@ -28,6 +28,9 @@ SHORT = 1000
 REORDER = 128
 """Packets by which a frame may be stored away from where it is shown. Encoders stay within 32."""
 KEYFRAME, DISCARD = 1, 2
+COVER = av.stream.Disposition.attached_pic
+SLACK = 0.5
+"""Seconds by which a whole file may end before its header says, since its last frame's length may be unstated."""
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 """Cameras write tags that are not UTF-8. PyAV 18 must be told to accept them; later releases have no such option."""
 
@@ -36,7 +39,8 @@ ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.s
 class Index:
     timestamps: np.ndarray
     """Of the frames shown, in order."""
-    keyframes: np.ndarray
+    keyframes: np.ndarray | None
+    """None where timestamps do not find frames, which are then counted from the file's start."""
     first: int = 0
     """The number of the first of these frames, where they are a stretch of the file."""
 
@@ -55,9 +59,8 @@ class _Table:
     def __len__(self) -> int:
         return int(self.shown.sum())
 
-    def around(self, container: InputContainer, first: int, last: int) -> Index:
+    def around(self, container: InputContainer, stream: av.VideoStream, first: int, last: int) -> Index:
         """An index that holds for these frames and those between, from reading only the packets near them."""
-        stream = container.streams.video[0]
         near = np.flatnonzero(self.shown)[[first, last]] + (-REORDER, REORDER)
         start, stop = self.times.take(near, mode="clip").tolist()
         container.seek(start, stream=stream)
@@ -113,19 +116,25 @@ def _whole_index(path: Path, stamp: str) -> Index:
     if isinstance(found, Index):
         return found
     with opened(path) as container:
-        return found.around(container, 0, len(found) - 1)
+        return found.around(container, video_stream(container, path), 0, len(found) - 1)
 
 
 @lru_cache(maxsize=64)
 def _survey(path: Path, _stamp: str) -> Index | _Table:
     """What the file holds, from its own table where that is exact and spares reading a long file."""
     with opened(path) as container:
-        stream = _video_stream(container, path)
+        stream = video_stream(container, path)
         if "mp4" in container.format.name and len(stream.index_entries) > SHORT:
             if found := _from_table(container, stream):
                 return found
             container.seek(stream.index_entries[0].timestamp, stream=stream)
-        return _scan(container, stream, path)
+        if found := _scan(container, stream, path):
+            return found
+    with opened(path) as container:
+        times = [frame.pts or 0 for frame in container.decode(video_stream(container, path))]
+    if not times:
+        raise damaged(path, "it holds no frames")
+    return Index(np.sort(times), None)
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
@@ -143,36 +152,67 @@ def _from_table(container: InputContainer, stream: av.VideoStream) -> Index | _T
     tail = [(packet.dts, packet.pts) for packet in _packets(container, stream) if not packet.is_corrupt]
     if not tail or [dts for dts, _ in tail] != times[-len(tail) :].tolist():
         return None
+    if _lacks_reordering(stream, [pts for _, pts in tail]):
+        return None
     if stream.codec_context.codec.reorder or any(dts != pts for dts, pts in tail):
         return _Table(times.copy(), shown)
     return Index(times[shown], times[key])
 
 
-def _scan(container: InputContainer, stream: av.VideoStream, path: Path) -> Index:
-    shown, keyframes, packets = [], [], 0
+def _scan(container: InputContainer, stream: av.VideoStream, path: Path) -> Index | None:
+    """From every packet. None where their timestamps cannot be trusted to find each frame."""
+    rows = []
     for packet in _packets(container, stream):
         if packet.is_corrupt:
-            raise damaged(path, f"truncated or damaged at frame {packets}")
-        if packet.pts is None:
-            raise MediaError(f"{path}: its frames have no timestamps. Convert it to MP4.")
-        packets += 1
-        if packet.is_keyframe:
-            keyframes.append(packet.pts)
-        if not packet.is_discard:
-            shown.append(packet.pts)
-    # The header's own count includes frames that an edit list cuts away, which the demuxer's index omits.
-    listed = min(stream.frames, len(stream.index_entries))
-    if packets < listed:
-        raise damaged(path, f"truncated, with {packets} of {listed} frames")
-    if not shown or not keyframes:
+            raise damaged(path, f"truncated or damaged at frame {len(rows)}")
+        rows.append((packet.pts or 0, packet.is_keyframe, packet.is_discard))
+    # Not the header's own count, which includes frames that an edit list cuts away.
+    if len(rows) < (listed := sum(entry.size > 0 for entry in stream.index_entries)):
+        raise damaged(path, f"truncated, with {len(rows)} of {listed} frames")
+    pts, key, discard = np.array(rows, np.int64).reshape(-1, 3).T
+    shown, keyframes, cut = np.sort(pts[discard == 0]), np.sort(pts[key == 1]), pts[discard == 1]
+    if not len(shown) or not len(keyframes):
         raise damaged(path, "it holds no frames")
-    return Index(np.sort(shown), np.sort(keyframes))
+    if len(rows) != stream.frames and not len(cut):
+        _require_stated_length(container, stream, int(keyframes[-1]), path)
+    repeated, spliced = (np.diff(shown) == 0).any(), ((shown[0] <= cut) & (cut <= shown[-1])).any()
+    if not _seeks_exactly(container) or repeated or spliced or _lacks_reordering(stream, pts):
+        return None
+    return Index(shown, keyframes)
 
 
-def _video_stream(container: InputContainer, path: Path) -> av.VideoStream:
-    if not container.streams.video or container.streams.video[0].codec_context is None:
+def _seeks_exactly(container: InputContainer) -> bool:
+    return not {"mp4", "matroska", "flv"}.isdisjoint(container.format.name.split(","))
+
+
+def _lacks_reordering(stream: av.VideoStream, pts: Any) -> bool:
+    """Whether the codec stores frames out of order and their timestamps do not, as in a copy of an AVI file."""
+    return stream.codec_context.has_b_frames and bool((np.diff(pts) > 0).all())
+
+
+def _require_stated_length(container: InputContainer, stream: av.VideoStream, last_keyframe: int, path: Path) -> None:
+    """A file that does not list all its frames shows a truncation only by ending early."""
+    if container.format.name == "avi":
+        stated = float(stream.frames * (stream.time_base or 0))
+    elif _seeks_exactly(container):
+        stated = (container.duration or 0) / av.time_base
+    else:
+        return
+    container.seek(last_keyframe, stream=stream)
+    # Of all streams, because the sound may outlast the pictures.
+    packets = (packet for packet in container.demux() if packet.size)
+    end = max(
+        (float(((each.pts or each.dts or 0) + (each.duration or 0)) * each.time_base) for each in packets), default=0
+    )
+    if end < stated - SLACK:
+        raise damaged(path, f"truncated, with {end:.1f} of {stated:.1f} seconds")
+
+
+def video_stream(container: InputContainer, path: Path) -> av.VideoStream:
+    """The one that a player shows, which need not be the first."""
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None or stream.disposition & COVER:
         raise damaged(path, "no video stream")
-    stream = container.streams.video[0]
     codec = stream.codec_context
     if codec.width * codec.height > MAX_PIXELS:
         raise MediaError(f"{path}: {codec.width}x{codec.height} is over the limit of 8192x8192. Scale it down.")
@@ -191,12 +231,16 @@ def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, np.nd
             "Check that the video and the annotations are of the same release."
         )
     with opened(path) as container:
-        stream = _video_stream(container, path)
+        stream = video_stream(container, path)
         stream.codec_context.thread_count = 1
         if isinstance(found, _Table):
-            found = found.around(container, wanted[0], wanted[-1])
+            found = found.around(container, stream, wanted[0], wanted[-1])
         converter = VideoReformatter()
-        frames = _decode(container, stream, found, found.timestamps[np.subtract(wanted, found.first)].tolist())
+        if found.keyframes is None:
+            frames = _count_off(container, stream, set(wanted))
+        else:
+            times = found.timestamps[np.subtract(wanted, found.first)].tolist()
+            frames = _decode(container, stream, found.keyframes, times)
         for number in wanted:
             frame = next(frames, None)
             if frame is None:
@@ -205,8 +249,14 @@ def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, np.nd
             yield number, np.rot90(picture, frame.rotation // 90)
 
 
+def _count_off(container: InputContainer, stream: av.VideoStream, wanted: set[int]) -> Iterator[av.VideoFrame]:
+    """Yield the frames with these numbers, and stop short at any damage, after which the count is in doubt."""
+    intact = takewhile(lambda frame: not frame.is_corrupt, container.decode(stream))
+    return (frame for number, frame in enumerate(intact) if number in wanted)
+
+
 def _decode(
-    container: InputContainer, stream: av.VideoStream, found: Index, wanted: list[int]
+    container: InputContainer, stream: av.VideoStream, keyframes: np.ndarray, wanted: list[int]
 ) -> Iterator[av.VideoFrame]:
     """Yield the frames with these timestamps, and stop short at one that is lost or rests on damage."""
     targets = set(wanted)
@@ -225,7 +275,7 @@ def _decode(
     frames: Iterator[av.VideoFrame] = iter(())
     intact = True
     for timestamp in wanted:
-        keyframe = int(found.keyframes[max(int(np.searchsorted(found.keyframes, timestamp, "right")) - 1, 0)])
+        keyframe = int(keyframes[max(int(np.searchsorted(keyframes, timestamp, "right")) - 1, 0)])
         if reached is None or keyframe > reached:
             frames, intact = frames_from(keyframe), True
         for frame in frames:
