@@ -3,6 +3,7 @@
 No cell is given a type here, so that `None`, `NA` and `007` in a CSV file stay that text.
 """
 
+import codecs
 import csv
 import io
 import json
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, first_few
-from harness.files import parse_json, read_text
+from harness.files import parse_json, read_bytes
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 SEPARATORS = ",;\t|"
@@ -48,7 +49,7 @@ def read_table(path: Path, required: Columns) -> list[TableRow]:
     if suffix in TEXT_SUFFIXES:
         return list(_separated(path, required))
     if suffix == ".jsonl":
-        lines = enumerate(read_text(path).split("\n"), 1)
+        lines = enumerate(saved_text(path).split("\n"), 1)
         records: Iterable[tuple[str, Any]] = (
             (f"line {number}", parse_json(line.encode(), Any, path, number)) for number, line in lines if line.strip()
         )
@@ -96,11 +97,22 @@ def _listed(columns: Columns) -> str:
     return " and ".join(repr(names[0]) for names in columns)
 
 
+def saved_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that a byte order mark declares, as from Excel's "Unicode text" and PowerShell's `>`."""
+    content = read_bytes(path)
+    try:
+        text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+        fault = text.find("\0")
+    except UnicodeDecodeError as error:
+        fault = error.start
+    if fault >= 0:
+        line = content.count(b"\n", 0, fault) + 1
+        raise HarnessError(f'{path}, line {line}: not UTF-8 text. Save the file as UTF-8 (in Excel, "CSV UTF-8").')
+    return text
+
+
 def _separated(path: Path, required: Columns) -> Iterator[TableRow]:
-    text = read_text(path)
-    if "\0" in text:
-        raise HarnessError(f"{path}: not UTF-8 text. Save the file as CSV UTF-8.")
-    lines = list(io.StringIO(text, newline=""))
+    lines = list(io.StringIO(saved_text(path), newline=""))
     start, separator, header = _find_header(path, lines, required)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise HarnessError(f"{path}, line {start}: two columns are called {repeated[0]!r}. Rename or remove one.")
@@ -143,7 +155,7 @@ def _headings(cells: Sequence[str]) -> list[str]:
 
 
 def _json_records(path: Path, required: Columns) -> Iterator[tuple[str, Any]]:
-    text = read_text(path)
+    text = saved_text(path)
     document: Any = parse_json(text.encode(), Any, path)
     if isinstance(document, list):
         return numbered(document, "item")

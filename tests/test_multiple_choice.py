@@ -78,3 +78,13 @@ def test_every_benchmark_is_handed_out_whole(tiny_data, name):
     for split in benchmark.splits:
         rows = harness.dataset(name, split, data=benchmark.data)
         assert list(rows["id"]) == [sample.id for sample in benchmark.samples(split)]
+
+
+def test_truth_values_are_read_as_a_spreadsheet_writes_them(tiny_data):
+    data = tiny_data("oscc")
+    lines = (
+        f"{row['id']},{str(row['target']['frame'] is not None).upper()}"
+        for row in harness.dataset("oscc", "val", data=data)
+    )
+    Path("p.csv").write_text("\r\n".join(["id,prediction", *lines]))
+    assert harness.score("p.csv", "oscc", "val", data=data).metrics["accuracy"] == 100

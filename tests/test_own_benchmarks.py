@@ -49,6 +49,7 @@ def samples(name, split="test"):
         {"lineterminator": "\n"},
         {"encoding": "utf-8-sig", "delimiter": ";", "title": "sep=;\r\n"},
         {"delimiter": "\t", "heading": str.upper, "title": "My results, 2nd try\r\n\r\n"},
+        {"encoding": "utf-16", "delimiter": "\t"},
         {"quoting": csv.QUOTE_ALL, "heading": " {} ".format},
     ],
 )
@@ -63,6 +64,34 @@ def test_files_from_a_spreadsheet_score_as_clean_ones(style):
     }
     assert run.lines == clean.lines
     assert run.record.hashes["annotations"] == clean.record.hashes["annotations"]
+
+
+@pytest.mark.parametrize("name", ["p.json", "p.jsonl", "p.txt"])
+def test_an_encoding_is_read_only_where_the_file_declares_it(name):
+    rows = [json.dumps(row, ensure_ascii=False) for row in PREDICTIONS]
+    table = "id\tprediction\r\n" + "".join("{id}\t{prediction}\r\n".format(**row) for row in PREDICTIONS)
+    text = {"p.json": f"[{','.join(rows)}]", "p.jsonl": "\r\n".join(rows), "p.txt": table}[name]
+    for encoding in ("utf-16-le", "utf-16-be"):
+        Path(name).write_bytes(f"\ufeff{text}".encode(encoding))
+        assert harness.score(name, save("q.csv", QUESTIONS), "test").metrics == {"accuracy": 80}
+    for encoding in ("utf-16-le", "cp1252"):
+        Path(name).write_bytes(text.encode(encoding))
+        with pytest.raises(HarnessError, match="not UTF-8 text"):
+            harness.score(name, "q.csv", "test")
+
+
+def test_answers_that_a_spreadsheet_rewrote_are_pointed_out(cli):
+    cells = {"007": "7", "2.50": "2,5", "1/2": "02-Jan", "true": "TRUE", "3": "4", "2": "2"}
+    table = save("q.csv", [{"video": "v.mp4", "question": f"{answer}?", "answer": answer} for answer in cells])
+    saved = save("p.csv", [{"id": id, "prediction": cell} for id, cell in enumerate(cells.values(), 1)])
+    result = cli("score", saved, "--benchmark", table, "--split", "test")
+    assert "count as wrong, at line 2, line 3, line 4. If" in " ".join(result.err.split())
+    assert harness.score(saved, table, "test").metrics["accuracy"] == pytest.approx(100 * 2 / 6)
+
+
+def test_lettered_columns_are_choices_as_far_as_they_run():
+    table = write("q.csv", "video,question,A,B,C,D,E,F,G,H,I,J,x,answer\nv.mp4,Q?,k,l,m,n,o,p,q,r,s,t,u,A\n")
+    assert samples(table)[0].query.choices == tuple("klmnopqrst")
 
 
 @pytest.mark.parametrize("written", [int, float, lambda id: f"{id}.0"])
@@ -157,6 +186,7 @@ def test_choices_and_their_answers_in_each_spelling(text):
         ("id,video,question,answer\n1,v.mp4,Q?,a\n1,v.mp4,R?,b\n", "line 3: the id 1 is already taken, at line 2"),
         ("video,question,answer\n,Q?,a\n", "line 2: the video is empty"),
         ("video,question,answer,end_frame\nv.mp4,Q?,a,1.5\n", "line 2: end_frame is '1.5'"),
+        ("video,question,answer,tags\nv.mp4,Q?,a,odd|All\n", "line 2: the tag 'all'"),
         ("video,question,answer\n", "has no questions"),
     ],
 )
@@ -182,9 +212,10 @@ def test_an_unparseable_choice_is_wrong_and_reported():
 
 
 def test_numbers_that_may_be_texts_or_positions_are_refused():
-    table = write("q.csv", "video,question,choices,answer\nv.mp4,How many?,1|2|3,B\n")
-    with pytest.raises(HarnessError, match="texts or their positions"):
-        harness.score(write("p.csv", "id,prediction\n1,2\n"), table, "test")
+    table = write("q.csv", "video,question,choices,answer\n" + "v.mp4,How many?,1|2|3,B\n" * 3)
+    for last in (2, 0):
+        with pytest.raises(HarnessError, match="texts or their positions"):
+            harness.score(write("p.csv", f"id,prediction\n1,2\n2,1\n3,{last}\n"), table, "test")
 
 
 def test_a_dataset_goes_out_and_comes_back_in_each_form():

@@ -8,34 +8,51 @@ from typing import Any
 from harness.benchmarks.base import Benchmark
 from harness.errors import first_few
 from harness.metrics.base import Mean, Metric
-from harness.metrics.free_text import without_lead_in, words
+from harness.metrics.free_text import without_articles, without_lead_in, words
 from harness.samples import Sample
 
-_LABEL = re.compile(r"(?:(?i:option|choice) )?[(\[]?([A-Za-z])(?:([.:)\]\n]+| - )|\s|$)(.*)", re.DOTALL)
+_LABEL = re.compile(r"(?:(?i:option|choice) )?\W*([A-Za-z])(?:([.:)\]\n]+| - )|\s|\W*$)(.*)", re.DOTALL)
+_LONE_LETTER = re.compile(r"(?<![\w'\u2019-])[A-Za-z](?![\w'\u2019-])")
+_LETTER_AS_WORD = re.compile(r"\b[AaCI] (?!or |and )(?=[a-z])")
+"""As in "a cup", and EgoSchema's "C" for the camera wearer."""
 
 
 def read_choice(reply: str, choices: Sequence[str]) -> int | None:
     """The position of the one choice that a reply names by its letter or its text. None rather than a guess."""
-    texts = [words(choice) for choice in choices]
     answer = without_lead_in(reply).replace("*", "").strip()
     label = _LABEL.fullmatch(answer)
-    position = LETTERS.index(label[1].upper()) if label else len(choices)
-    if position < len(choices) and label and not words(label[3]):
+    if not label or (position := LETTERS.index(label[1].upper())) >= len(choices):
+        return _by_text([reply, answer], choices)
+    punctuation, rest, text = label[2], words(label[3]), words(choices[position])
+    if not rest:
         return position
-    for said in (words(reply), words(answer)):
-        if said and texts.count(said) == 1:
-            return texts.index(said)
-    if position >= len(choices) or not label:
-        return None
-    rest = words(label[3])
-    # Without punctuation the letter may be a word: "A cup", or EgoSchema's "C" for the camera wearer.
-    if not label[2]:
-        return position if rest == texts[position] else None
-    if rest == texts[position][: len(rest)]:
-        return position
-    rivals = LETTERS[: len(choices)].replace(LETTERS[position], "")
-    hedged = re.search(rf"(?<![\w'])[{rivals}][.)]|(?:^\W*|\b(?:or|and) )[{rivals}]\W*$", label[3])
-    return None if hedged or rest in texts else position
+    if not punctuation or words(answer) in map(words, choices):
+        # The letter may be a word of the reply, so only a choice's whole text counts.
+        named = _by_text([reply, answer], choices)
+        return position if named is None and rest == text else named
+    return position if rest == text[: len(rest)] or not _names_another(label[3], choices, position) else None
+
+
+def _by_text(replies: Sequence[str], choices: Sequence[str]) -> int | None:
+    """Articles are forgiven, unless they are what tells two choices apart."""
+    for reduce in (words, lambda text: without_articles(words(text))):
+        texts = list(map(reduce, choices))
+        for said in map(reduce, replies):
+            if said and texts.count(said) == 1:
+                return texts.index(said)
+    return None
+
+
+def _names_another(comment: str, choices: Sequence[str], position: int) -> bool:
+    """Whether what follows a letter holds another letter, opens with another choice, or offers one after "or"."""
+    said, own = (f" {' '.join(words(text))} " for text in (comment, choices[position]))
+    offers = said if said.startswith(own) else f" or{said}"
+    letters = {letter.upper() for letter in _LONE_LETTER.findall(_LETTER_AS_WORD.sub("", comment))}
+    return any(
+        LETTERS[other] in letters or f" or {' '.join(words(choice))} " in offers
+        for other, choice in enumerate(choices)
+        if other != position
+    )
 
 
 def parse_choice(value: Any, choices: Sequence[str]) -> int | str:

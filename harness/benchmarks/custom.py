@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ CHOICES = ("choices", "options")
 COLUMNS = (*VIDEO, "question", "answer", *ID, *CHOICES, "tags", "split", "cluster", "start_frame", "end_frame")
 SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "dev": "val"}
 
-_CHOICE_COLUMN = re.compile(r"(?:choice|option)_?([a-z]|\d+)|([a-h])")
+_CHOICE_COLUMN = re.compile(r"(?:choice|option)_?([a-z]|\d+)")
 _LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+""")
 
 
@@ -46,7 +47,7 @@ class Custom(OpenQuestions):
             rows, self._folder = read_table(self.data, REQUIRED), self.data.parent
         if not rows:
             raise self.missing(f"{data} has no questions.")
-        self._unused = sorted({column for row in rows for column in row.cells if not _is_known(column)})
+        self._columns = {column for row in rows for column in row.cells}
         self._spellings: dict[str, str] = {}
         self._samples = self._build(rows)
         vars(self).update(
@@ -71,8 +72,13 @@ class Custom(OpenQuestions):
     def parse(self, value: Any, sample: Sample) -> Any:
         return parse_choice(value, sample.query.choices) if self.task == "choice" else super().parse(value, sample)
 
+    def footage(self, samples: Sequence[Sample]) -> object:
+        shown = ((sample.id, sample.units[0]) for sample in samples)
+        return sorted((id, unit.path.name, unit.start, unit.stop) for id, unit in shown)
+
     def remarks(self, split: str) -> list[str]:
-        return [f"These columns are not used: {first_few(self._unused, 10)}."] if self._unused else []
+        unused = sorted(self._columns - {*COLUMNS, *_choice_columns(self._columns).values()})
+        return [f"These columns are not used: {first_few(unused, 10)}."] if unused else []
 
     def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
         if self.task == "choice":
@@ -110,6 +116,8 @@ class Custom(OpenQuestions):
         if stop is not None and stop <= start:
             raise row.error(f"end_frame {stop} is not after start_frame {start}. Correct them.")
         tags = [self._spellings.setdefault(fold(tag), tag) for tag in _items(row, row.get("tags"), "[|;,]") if tag]
+        if "all" in map(fold, tags):
+            raise row.error("the tag 'all' is what tables call the whole split. Rename or remove it.")
         return Sample(
             id,
             (Unit(self._folder / Path(video).expanduser(), start, stop),),
@@ -118,10 +126,6 @@ class Custom(OpenQuestions):
             cluster=_text(row, "cluster") or Path(video).as_posix(),
             tags=tuple(dict.fromkeys(tags)),
         )
-
-
-def _is_known(column: str) -> bool:
-    return column in COLUMNS or bool(_CHOICE_COLUMN.fullmatch(column))
 
 
 def _text(row: TableRow, *names: str) -> str:
@@ -159,13 +163,14 @@ def _items(row: TableRow, cell: Any, separator: str) -> list[str]:
         raise row.error(f"cannot read {text[:60]!r} as a list. Write it as first|second|third.") from None
 
 
-def _choice_columns(row: TableRow) -> dict[str, str]:
+def _choice_columns(names: Collection[str]) -> dict[str, str]:
     """The columns that hold one choice each, by their letter or number."""
-    return {found[1] or found[2]: name for name in row.cells if (found := _CHOICE_COLUMN.fullmatch(name))}
+    named = {found[1]: name for name in names if (found := _CHOICE_COLUMN.fullmatch(name))}
+    return named or {letter: letter for letter in takewhile(names.__contains__, LETTERS.lower())}
 
 
 def _choices(row: TableRow) -> tuple[str, ...]:
-    columns = _choice_columns(row)
+    columns = _choice_columns(row.cells)
     in_columns = [_text(row, columns[label]) for label in sorted(columns, key=lambda label: (len(label), label))]
     choices = _items(row, row.get(*CHOICES), r"\|") or in_columns
     while choices and not choices[-1]:
@@ -186,7 +191,7 @@ def _by_letter(row: TableRow) -> int | None:
 
 
 def _by_position(row: TableRow) -> int | None:
-    first = min((int(label) for label in _choice_columns(row) if label.isdecimal()), default=0)
+    first = min((int(label) for label in _choice_columns(row.cells) if label.isdecimal()), default=0)
     positions = {str(first + position): position for position in range(len(_choices(row)))}
     return positions.get(_text(row, "answer").removesuffix(".0"))
 

@@ -14,8 +14,9 @@ _ARTICLES = ("a", "an", "the")
 _NUMBER_WORDS = """zero one two three four five six seven eight nine ten
     eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty"""
 _NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
-_LEAD_IN = re.compile(r"\W*(?:the )?(?:(?:correct|best|final) )?answer(?: is\b:?|\**:)", re.IGNORECASE)
-_NUMBER = re.compile(r"((?<![\w.])-?\d*\.?\d+(?![\w]))")
+_LEAD_IN = re.compile(r"\W*(?:the )?(?:(?:correct|best|final) )?(?:answer|option)(?: is\b:?|\**:)", re.IGNORECASE)
+_NUMBER = re.compile(r"((?<![\w.])-?\d*\.?\d+(?:[:/-]\d+)*(?!\w))")
+_SILENT = re.compile(r"['\u2019]|(?<=\d),(?=\d{3}\b)")
 _INSTANCE = re.compile(r"^([a-z]{3,})\d$")
 
 
@@ -26,8 +27,8 @@ def without_lead_in(reply: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words without punctuation. A number keeps its sign and its decimal point."""
-    text = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
+    """Lower-case words without punctuation. A number keeps its own, as in -2.5, 1/2 and 2:30."""
+    text = _SILENT.sub("", unicodedata.normalize("NFKC", text).casefold())
     found: list[str] = []
     for position, part in enumerate(_NUMBER.split(text)):
         found += [part] if position % 2 else "".join(map(_space_for_punctuation, part)).split()
@@ -39,18 +40,21 @@ def _space_for_punctuation(character: str) -> str:
     return " " if character == "`" or unicodedata.category(character).startswith("P") else character
 
 
-def normalise(answer: str) -> str:
-    found = words(without_lead_in(answer))
+def without_articles(found: list[str]) -> list[str]:
     # A last word is no article: "vitamin A".
-    kept = [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
+    return [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
+
+
+def normalise(answer: str) -> str:
+    kept = without_articles(words(without_lead_in(answer)))
     # Annotators number the objects of a kind, as in watermelon1. Nothing in the video shows that digit.
     return " ".join(_NUMBERS.get(word) or _INSTANCE.sub(r"\1", word) for word in kept)
 
 
 def verdict(reply: str) -> str | None:
-    """`yes` or `no`, where a reply opens with one as a clause of its own and never gives the other."""
-    clauses = [normalise(clause) for clause in re.split(r"[,.;:!\n\u2014]| - ", without_lead_in(reply))]
-    given = {"yes", "no"}.intersection(clauses)
+    """`yes` or `no`, where a reply opens with one as a clause of its own and no clause ends in the other."""
+    clauses = [normalise(clause) for clause in re.split(r"[,.;:!?\n\u2014]| - ", without_lead_in(reply))]
+    given = {"yes", "no"}.intersection(clause.rpartition(" ")[2] for clause in clauses)
     return clauses[0] if given == {clauses[0]} else None
 
 

@@ -15,7 +15,7 @@ from harness.challenges import read_submission
 from harness.console import notice
 from harness.errors import HarnessError, first_few
 from harness.runs.record import PREDICTIONS, RECORD, Line
-from harness.samples import Sample
+from harness.samples import Answer, Sample
 from harness.tabular import TEXT_SUFFIXES, TableRow, as_text, read_table
 
 ID = ("id", "question_id", "sample_id", "q_uid", "unique_id")
@@ -47,6 +47,13 @@ def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample]
         lines.append(Line(sample.id, value, _confidence(row)))
     if empty := [row.place for row, value in zip(rows, values, strict=True) if value == ""]:
         notice(f"{path}: empty predictions count as wrong, at {first_few(empty)}.")
+    if from_text and (
+        rewritten := [row.place for row, each in zip(rows, samples, strict=True) if _rewritten(row, each)]
+    ):
+        notice(
+            f"{path}: a spreadsheet may have turned right answers into numbers or dates, which count as wrong, at "
+            f"{first_few(rewritten)}. If so, import the column as text and save the file again."
+        )
     return lines
 
 
@@ -109,7 +116,7 @@ def _with_positions(path: Path, values: Sequence[Any], samples: Sequence[Sample]
     }
     if 2 * len(digits) <= len(values):
         return list(values)
-    if all(values[place] in samples[place].query.choices for place in digits):
+    if 2 * sum(values[place] in samples[place].query.choices for place in digits) > len(digits):
         raise HarnessError(f"{path}: its numbers could be the choices' texts or their positions. Write letters: A, B.")
     return [digits.get(place, value) for place, value in enumerate(values)]
 
@@ -136,6 +143,15 @@ def _typed(cell: str) -> Any:
         return msgspec.json.decode(cell)
     except (msgspec.DecodeError, RecursionError):
         return cell
+
+
+def _rewritten(row: TableRow, sample: Sample) -> bool:
+    """Whether a cell is what Excel makes of the right answer: 7 of 007, 2.5 of 2.50, or 2-Jan of 1/2."""
+    cell = row.get(*PREDICTION)
+    if not isinstance(sample.target, Answer) or cell == (answer := sample.target.text) or not answer[:1].isdigit():
+        return False
+    is_date = re.fullmatch(r"\d\d?[-/]\d\d?", answer) and re.fullmatch(r"\d\d?[-. ]+[^\W\d]{3}", cell)
+    return bool(is_date) or _typed(cell) == _typed(answer)
 
 
 def _confidence(row: TableRow) -> float | None:
