@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ import harness
 from harness.files import write_jsonl
 from harness.workspace import Workspace
 from perf.analysis import scored, write_questions
+from tests.test_snapshot import MODEL
 
 N = 400
 
@@ -61,7 +64,8 @@ def test_samples_pair_by_id_in_any_order(data):
     path = data / "qa/indirect/test_qas.json"
     path.write_text(json.dumps(json.loads(path.read_text())[::-1]))
     (test,) = harness.compare(first, scored(data, "second", right(0.5))).comparisons
-    assert (test.difference, test.interval, test.p_value) == (0, (0, 0), 1)
+    assert (test.difference, test.detectable, test.p_value) == (0, None, 1)
+    assert test.interval == pytest.approx((-1, 1), abs=0.02)
 
 
 def test_a_name_stands_for_its_seeds_and_their_variance_counts(data):
@@ -71,6 +75,43 @@ def test_a_name_stands_for_its_seeds_and_their_variance_counts(data):
     (method,) = harness.compare("shaky", "steady").comparisons
     assert method.score_a == pytest.approx(np.mean([run.metrics["accuracy"] for run in runs]))
     assert (lucky.winner, method.winner) == (str(runs[0].folder), None)
+
+
+def test_a_corrected_file_is_never_averaged_with_a_guess(data, cli):
+    old = [scored(data, "mine", right(0.5, seed), seed=seed) for seed in range(3)]
+    new = scored(data, "mine", right(0.8), seed=1)
+    scored(data, "base", right(0.3))
+    refused = cli("compare", "mine", "base")
+    assert refused.code == 2
+    assert all(run.folder.name in refused.err for run in (*old, new))
+    rows = harness.table(layout="main", cited=False).frame.query("slice == 'all' and model == 'mine'")
+    assert rows["seeds"].tolist() == [1] * 4
+    assert [harness.compare(name, "base").comparisons[0].score_a for name in rows["method"]] == rows["value"].tolist()
+    shutil.rmtree(old[1].folder)
+    expected = np.mean([run.metrics["accuracy"] for run in (old[0], new, old[2])])
+    assert harness.compare("mine", "base").comparisons[0].score_a == pytest.approx(expected)
+
+
+def test_a_name_outlives_a_change_of_code_that_changes_no_score(data, cli):
+    def run_with(source):
+        Path("constant.py").write_text(source)
+        return harness.run("constant.py:Constant", "indirect", data=data)
+
+    scored(data, "base", right(0.3))
+    first, second = run_with(MODEL), run_with(f"{MODEL}# A comment")
+    assert first.folder != second.folder
+    assert [run.folder for run in harness.compare("Constant", "base").methods[0].runs] == [second.folder]
+    changed = run_with(MODEL.replace("yes", "no"))
+    name = f"Constant code={changed.record.hashes['code'][:8]}"
+    assert name in cli("compare", "Constant", "base").err
+    assert harness.compare(name, "base").comparisons[0].score_a == 0
+
+
+def test_runs_scored_by_other_code_say_so(data):
+    old, new = scored(data, "old", right(0.5)), scored(data, "new", right(0.6))
+    assert "code changed" not in str(harness.compare(old, new))
+    old.record.hashes["scoring"] = "0" * 32
+    assert "code changed" in str(harness.compare(old, new))
 
 
 def test_many_runs_are_one_family(data, cli):
@@ -92,6 +133,8 @@ def test_settings_pick_a_variant(data, cli):
     refused = cli("compare", "model", "model k=5")
     assert (refused.code, "k=3" in refused.err) == (2, True)
     assert harness.compare("model k=5 rate=2e-4", "model k=3").comparisons[0].winner == "model k=5 rate=2e-4"
+    scored(data, "model", right(0.1))
+    assert harness.compare("model k=None", "model k=3").comparisons[0].winner == "model k=3"
     assert "No run of model" in cli("compare", "model k=4", "model k=5").err
 
 

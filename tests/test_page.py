@@ -61,7 +61,7 @@ def test_the_page_in_a_browser(workspace, visit):
     assert names(page) == ["a_b & 50%", "x|y", "<script>"]
     assert page.locator("#leaderboard .place-1").first.inner_text() == f"{run.metrics['accuracy']:.2f}"
     assert page.locator("#published .tag").first.inner_text() == "cited"
-    assert page.locator("#leaderboard .bar").count() == 2
+    assert page.locator("#leaderboard .bar").count() == 3
     page.locator("#leaderboard").get_by_role("button", name="Accuracy").click()
     assert names(page) == ["<script>", "x|y", "a_b & 50%"]
     assert page.locator("#wins .win").count() == 3
@@ -91,6 +91,7 @@ def test_every_published_board_opens(workspace, visit):
     for tab in page.locator("#benchmarks button").all_text_contents():
         page.get_by_role("button", name=tab, exact=True).click()
         assert names(page)
+        assert len(set(names(page))) == len(names(page))
     page.get_by_role("button", name="Ego4D PNR").click()
     page.get_by_role("button", name="val ·").click()
     assert names(page) == ["EgoT2-s (3 tasks)", "Always 7/16 of the window", "I3D ResNet-50"]

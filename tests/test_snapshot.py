@@ -80,6 +80,15 @@ def test_an_edited_model_is_run_again(data):
     assert sorted(Path("runs").iterdir()) == before
 
 
+def test_a_run_is_repeated_in_its_own_precision(data, monkeypatch):
+    Path("constant.py").write_text(MODEL)
+    harness.run("constant.py:Constant", "indirect", data=data, precision="fp16")
+    repeated, run = [], harness.run
+    monkeypatch.setattr(harness, "run", lambda *args, **options: repeated.append(run(*args, **options)) or repeated[-1])
+    harness.snapshot(update=True)
+    assert [each.record.precision for each in repeated] == ["fp16"]
+
+
 def test_a_damaged_or_newer_file_is_explained(data, cli):
     scored(data, "mine", np.ones(100))
     harness.snapshot(update=True)

@@ -10,10 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 import harness
 from harness.benchmarks.base import SYNTHETIC_MARK
 from harness.files import write_jsonl
+from harness.hashing import file_digest
 from harness.reporting.cited import cited_only
 from harness.reporting.formats import as_markdown, one_line
 from harness.reporting.grid import Block, Cell, Heading, Table
@@ -105,6 +107,42 @@ def test_only_runs_scored_as_the_paper_join_its_rows(data):
     assert blocks_with("synthetic") == [("Synthetic EgoTaskQA results (Accuracy)", ["synthetic"])]
 
 
+def test_pnr_joins_the_validation_rows_on_the_windows_with_a_state_change(workspace, tiny_data):
+    samples = Workspace.open().benchmark("pnr", tiny_data("pnr")).samples("val")
+    write_jsonl(Path("mine.jsonl"), ({"id": s.id, "prediction": s.target.frame - s.target.start + 3} for s in samples))
+    run = harness.score("mine.jsonl", "pnr", "val", data=tiny_data("pnr"), protocol="published")
+    run.record.synthetic, run.record.n = False, 13_628
+    run.save()
+    places = harness.table(split="val").frame.set_index("method")["place"]
+    assert places[["mine", "EgoT2-s (3 tasks)", "I3D ResNet-50"]].tolist() == [1, 2, 4]
+
+
+def test_cited_rows_without_question_types_stay_out_of_that_table(workspace, tiny_data):
+    samples = Workspace.open().benchmark("qaego4d", tiny_data("qaego4d")).samples("test")
+    write_jsonl(Path("mine.jsonl"), ({"id": sample.id, "prediction": "red"} for sample in samples))
+    run = harness.score("mine.jsonl", "qaego4d", "test", data=tiny_data("qaego4d"), protocol="published")
+    run.record.synthetic, run.record.n = False, 1854
+    run.save()
+    frame = harness.table().frame
+    assert set(frame.query("layout == 'slices'")["method"]) == {"mine"}
+    assert not frame.duplicated(["layout", "model", "method", "traits", "metric", "slice"]).any()
+
+
+def test_a_slice_of_other_samples_for_each_run_is_not_ranked(data):
+    def with_tag(name, seed, first):
+        run = scored(data, name, right(0.5 + first / 100, seed), seed=seed)
+        rows = [replace(row, tags=(*row.tags, "seen")) if i >= first else row for i, row in enumerate(run.rows)]
+        write_jsonl(run.folder / "samples.jsonl", rows)
+        run.record.slices["seen"] = {"n": N - first}
+        run.record.hashes["samples"] = file_digest(run.folder / "samples.jsonl")
+        run.save()
+
+    with_tag("a", 0, 10), with_tag("b", 0, 20), with_tag("by-seed", 0, 10), with_tag("by-seed", 1, 20)
+    seen = harness.table(layout="slices", cited=False).frame.query("slice == 'seen'")
+    assert seen["method"].tolist() == ["b", "a"]
+    assert seen[["place", "best_rank"]].isna().all(axis=None)
+
+
 def test_start_and_unreadable_samples_show_in_every_table(data):
     run = scored(data, "mfas-no-ps", right(0.5))
     run.record.start, run.record.unreadable = "imagenet", 17
@@ -184,7 +222,9 @@ def test_a_server_score_joins_the_published_rows(workspace, tiny_data, cli):
     run.save()
     assert "harness attach" in cli("table").err
     assert "hidden" in cli("compare", "mine", "mine").err
-    assert [cli("attach", "mine", score).code for score in ("map=0.58", "map=nan", "bleu=3", "58")] == [2] * 4
+    assert [cli("attach", "mine", score).code for score in ("map=0.58", "map=580", "map=nan", "bleu=3", "58")] == [
+        2
+    ] * 5
     assert cli("attach", "mine", "mAP=58.5").code == 0
     rows = harness.table().frame.query("metric == 'map'").set_index("method")
     assert rows.loc["mine", ["origin", "value", "place"]].tolist() == ["server", 58.5, 1]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness.errors import HarnessError, UsageError, unknown
 from harness.reporting.server import save_scores
-from harness.reporting.wording import PERCENT
 from harness.runs.find import find
 from harness.runs.record import Run
+from harness.stats.jackknife import CEILINGS
 from harness.workspace import PathLike, Workspace
 
 
@@ -45,6 +45,9 @@ def _score(name: str, written: float | str) -> float:
         value = math.nan
     if not 0 <= value < math.inf:
         raise UsageError(f"{name}={written} is not a score. Give a number such as 57.52 or 0.655.")
-    if name in PERCENT and not 1 < value <= 100:
-        raise UsageError(f"{name} is in percent, and {written} is not between 1 and 100. Write 0.5752 as 57.52.")
+    ceiling = CEILINGS.get(name, math.inf)
+    if value > ceiling:
+        raise UsageError(f"{name} runs from 0 to {ceiling:g}, so it cannot be {written}. Check the server's unit.")
+    if ceiling == 100 and value <= 1:
+        raise UsageError(f"{name} is in percent, and {written} looks like a fraction. Write 0.5752 as 57.52.")
     return value

@@ -118,16 +118,25 @@ class Comparisons:
 
     def _family(self, columns: Sequence[Column]) -> list[Comparison]:
         family = contests(self.methods, columns)
-        tests = max(1, sum(contest.p_value is not None for contest in family))
+        tests = max(1, sum(contest.gap.p_value is not None for contest in family))
         return [self._comparison(contest, tests) for contest in family]
 
     def _comparison(self, contest: Contest, tests: int) -> Comparison:
         a, b = (self.methods[i].estimate(contest.column) for i in (contest.a, contest.b))
         assert a and b
         return Comparison(
-            *(self.names[contest.a], self.names[contest.b], contest.column.metric.name, contest.column.slice or None),
-            *(a.samples, a.recordings, a.value, b.value),
-            *(contest.gap.value, contest.gap.interval, contest.p_value, contest.p_adjusted),
+            a=self.names[contest.a],
+            b=self.names[contest.b],
+            metric=contest.column.metric.name,
+            slice=contest.column.slice or None,
+            n=a.samples,
+            recordings=a.recordings,
+            score_a=a.value,
+            score_b=b.value,
+            difference=contest.gap.value,
+            interval=contest.gap.interval,
+            p_value=contest.gap.p_value,
+            p_adjusted=contest.p_adjusted,
             detectable=contest.gap.detectable(tests) if least_p(a.recordings) * tests < LEVEL else None,
             winner=self.names[contest.result[0]] if contest.result else None,
         )
@@ -144,6 +153,8 @@ class Comparisons:
             yield f"One seed of {first_few(single)}: another training run could score differently."
         if any(len(method.runs) == 2 for method in self.methods):
             yield "Two seeds give only a rough idea of their variation: three to five are better."
+        if len({run.record.hashes.get("scoring") for method in self.methods for run in method.runs}) > 1:
+            yield "The benchmark's code changed between these runs. `harness score RUN` scores an older one again."
         for name, method in named:
             if method.unreadable:
                 yield f"{name}: {wording.count(method.unreadable, 'unreadable sample')} scored as wrong."

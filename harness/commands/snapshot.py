@@ -138,6 +138,7 @@ def _repeated(wanted: Wanted, root: Path, scratch: Path) -> Iterator[tuple[str, 
                 edition=record.edition,
                 settings=record.settings,
                 seed=record.seed,
+                precision=record.precision,
                 unreadable_as_wrong=bool(record.unreadable),
             )
         yield name, harness.score(run, protocol=record.protocol, runs=scratch)

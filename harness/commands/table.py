@@ -132,5 +132,8 @@ def chosen_boards(
     if not chosen:
         if benchmark:
             registry.benchmark(benchmark)
-        raise HarnessError(f"There are no scores to show: no run in {root} fits. Start with `harness run`.")
+        raise HarnessError(
+            f"There are no scores to show: no run in {root} fits. "
+            "Check --benchmark, --split and --protocol, or start with `harness run`."
+        )
     return chosen

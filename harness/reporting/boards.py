@@ -16,7 +16,7 @@ from harness.reporting.cited import CitedBlock, cited_blocks, runnable
 from harness.reporting.server import server_scores
 from harness.runs.find import conditions, group_by_seed, labels, told_apart
 from harness.runs.record import Run
-from harness.stats.inference import uncertain
+from harness.stats.inference import score_interval
 from harness.stats.method import ALL, Column, Contest, Method, contests, rank_range
 
 PUBLISHED = "published"
@@ -57,19 +57,15 @@ class Entry:
         estimate = self.method.estimate(column) if self.method else None
         if estimate is None:
             return self.given.get((column.metric.name, column.slice))
-        found = uncertain(estimate)
-        # Recordings that all score the same say nothing of how others would, so no interval claims that they do.
-        interval = (
-            wording.within_range(column.metric, ends) if found.error > 1e-9 and (ends := found.interval) else None
-        )
-        return Score(estimate.value, column.metric.decimals, estimate.spread, interval, estimate.samples)
+        decimals = column.metric.decimals
+        return Score(estimate.value, decimals, estimate.spread, score_interval(estimate), estimate.samples)
 
 
 @dataclass(frozen=True)
 class Standing:
     score: Score
     place: int
-    """Among the distinct scores as they are printed: 1 is bold and 2 underlined. 0 for a row that stands alone."""
+    """Among the distinct scores as they are printed: 1 is bold and 2 underlined. 0 where nothing is ranked."""
     rank: tuple[int, int] | None = None
     """The range that the tests leave open, among the entries that can be tested."""
     behind: bool = False
@@ -121,11 +117,12 @@ class Board:
     def standings(self, column: Column) -> dict[Entry, Standing]:
         sign = 1 if column.metric.higher_is_better else -1
         scores = {entry: score for entry in self.entries if (score := entry.score(column))}
+        questions = {entry.method.questions(column.slice) for entry in scores if entry.method}
+        # A slice that depends on what a model was shown holds other samples for each model.
+        if len(scores) < 2 or (column.slice != ALL and len(questions) > 1):
+            return {entry: Standing(score, 0) for entry, score in scores.items()}
         order = sorted({score.shown for score in scores.values()}, key=lambda value: -sign * value)
-        standings = {
-            entry: Standing(score, order.index(score.shown) + 1 if len(scores) > 1 else 0)
-            for entry, score in scores.items()
-        }
+        standings = {entry: Standing(score, order.index(score.shown) + 1) for entry, score in scores.items()}
         tested = {position: entry for position, entry in enumerate(self.measured) if entry in scores}
         if len(tested) > 1:
             results = [contest.result for contest in self.contests(column) if contest.result]

@@ -48,16 +48,17 @@ def as_text(tables: Sequence[Table], styled: bool = False) -> str:
     def write(cell: Cell, digits: int) -> str:
         code = {1: 1, 2: 4}.get(cell.place) if styled else None
         text = f"\x1b[{code}m{cell.text}\x1b[0m" if code else one_line(cell.text)
-        return " " * (digits - len(cell.text)) * bool(cell.facts) + _annotated(text, cell)
+        indent = " " * (digits - len(cell.text)) if cell.facts else ""
+        return indent + _annotated(text, cell)
 
     parts = []
     for table in tables:
         groups = [""] + [one_line(heading.group) for heading in table.headings]
-        header = [[group * (group != before) for before, group in pairwise(groups)]] * any(groups)
+        header = [[group if group != before else "" for before, group in pairwise(groups)]] if any(groups) else []
         header.append([one_line(heading.name) for heading in table.headings])
         cells = [row for block in table.blocks for row in block.rows]
         # Scores line up at the decimal point, whatever marks follow them.
-        digits = [max(len(cell.text) * bool(cell.facts) for cell in column) for column in zip(*cells, strict=True)]
+        digits = [max(len(cell.text) if cell.facts else 0 for cell in column) for column in zip(*cells, strict=True)]
         rows = [list(map(write, row, digits)) for row in cells]
         lines = tabulate(header + rows, tablefmt="plain", disable_numparse=True, preserve_whitespace=True).splitlines()
         rule = "─" * max(len(re.sub(r"\x1b\[\dm", "", line)) for line in lines)
@@ -78,7 +79,8 @@ def as_markdown(tables: Sequence[Table]) -> str:
     for table in tables:
         rows = []
         for block in table.blocks:
-            rows += [[f"*{_markdown(block.title)}*"] + [""] * (len(table.headings) - 1)] * bool(block.title)
+            if block.title:
+                rows.append([f"*{_markdown(block.title)}*"] + [""] * (len(table.headings) - 1))
             rows += [list(map(write, row)) for row in block.rows]
         header = [_markdown(f"{heading.group} {heading.name}".strip()) for heading in table.headings]
         rule = ["---:" if heading.numeric else ":---" for heading in table.headings]
@@ -120,9 +122,9 @@ def _latex_table(table: Table) -> str:
         lines += [row(spans), rules]
     lines.append(row([_latex(heading.name) for heading in table.headings]))
     for block in table.blocks:
-        lines += [r"\midrule"] + [row([rf"\multicolumn{{{width}}}{{l}}{{\emph{{{_latex(block.title)}}}}}"])] * bool(
-            block.title
-        )
+        lines.append(r"\midrule")
+        if block.title:
+            lines.append(row([rf"\multicolumn{{{width}}}{{l}}{{\emph{{{_latex(block.title)}}}}}"]))
         lines += [row(list(map(write, cells))) for cells in block.rows]
     columns = "".join("c" if heading.numeric else "l" for heading in table.headings)
     return "\n".join(

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from statistics import mean
 from typing import Any, TypeVar
 
 from harness.reporting import papers, wording
 from harness.reporting.boards import Board, Entry, Score, Standing
+from harness.reporting.captions import BEHIND, INTERVAL, RANK, captioned
 from harness.reporting.grid import Block, Cell, Heading, Table
 from harness.runs.find import part
-from harness.stats.inference import FEW_RECORDINGS
 from harness.stats.method import ALL, Column
 
 LAYOUTS = ("main", "ablation", "slices")
-BEHIND, CHECK, INTERVAL, RANK = "▽", "✓", "95% interval", "Rank"
+CHECK = "✓"
 
 T = TypeVar("T")
 Row = dict[Heading, Cell]
@@ -66,7 +67,7 @@ def _by_method(layout: str, boards: Sequence[Board], traits: Callable[[Board, En
         for name, block in blocks.items()
         if block
     ]
-    return _finished(Table(layout, title, headings, grid), boards)
+    return captioned(Table(layout, title, headings, grid), boards)
 
 
 def _block_key(board: Board) -> Hashable:
@@ -116,51 +117,49 @@ def _position(line: Sequence[tuple[Board, Entry]]) -> tuple[bool, float]:
 
 
 def _by_slice(board: Board, ours: str | None) -> Table:
-    metric = board.headline.metric
-    own = {tag for _, tag in papers.COLUMNS.get(board.benchmark, [])}
-    board = board.only([e for e in board.entries if e.method or any(tag not in own for _, tag in e.given)])
-    entries, slices = board.entries, board.slices
+    in_main = {ALL, *(column.slice for column in main_columns(board).values())}
+    board = board.only([e for e in board.entries if e.method or any(tag not in in_main for _, tag in e.given)])
+    metric, entries = board.headline.metric, board.entries
     # By default the user's best run, or else the last published row, which is the paper's own.
     focus = next((e for e in reversed(entries) if ours in (e.label, e.model)), None)
     focus = focus or next(iter(board.measured), entries[-1])
-    compared = len(entries) > 1
 
-    def line(name: str, n: str, cells: Iterable[Cell], delta: Cell | None = None) -> list[Cell]:
-        return [Cell(name), *[Cell(n)] * bool(board.measured), *cells, *[delta or Cell()] * compared]
-
+    headings = [Heading("Category", numeric=False), Heading("n"), *(Heading(e.label) for e in entries), Heading("Δ")]
     blocks: dict[str, list[list[Cell]]] = {}
-    for tag, heading in sorted([*slices.items(), (ALL, "overall")], key=lambda item: item[1] == "overall"):
+    for tag, heading in sorted([*board.slices.items(), (ALL, "overall")], key=lambda item: item[1] == "overall"):
         column = Column(metric, tag)
         standings = board.standings(column)
         sizes = sorted({standing.score.n for standing in standings.values() if standing.score.n})
         n = f"{sizes[0]:,}" if len(sizes) == 1 else "varies" if sizes else ""
-        cells = [_cell(board, entry, column, standings.get(entry)) for entry in entries]
-        blocks.setdefault(heading.capitalize(), []).append(
-            line(tag or "all", n, cells, _delta(board, focus, column, standings))
-        )
+        scores = [_cell(board, entry, column, standings.get(entry)) for entry in entries]
+        row = [Cell(tag or "all"), Cell(n), *scores, _delta(board, focus, column, standings)]
+        blocks.setdefault(heading.capitalize(), []).append(row)
     overall = board.standings(board.headline)
     about = [_summary(overall.get(entry)) | _provenance(entry) for entry in entries]
     footer = [
-        line(key, "", (Cell(a[key]) for a in about)) for key in about[0] if _worth_showing(key, (a[key] for a in about))
+        [Cell(key), Cell(), *(Cell(each[key]) for each in about), Cell()]
+        for key in about[0]
+        if _worth_showing(key, (each[key] for each in about))
     ]
 
-    headings = [Heading("Category", numeric=False), *[Heading("n")] * bool(board.measured)]
-    headings += [Heading(entry.label) for entry in entries] + [Heading("Δ")] * compared
+    has_delta = len(entries) > 1
+    shown = [True, bool(board.measured), *(True for _ in entries), has_delta]
+    grid = [Block(name, [list(compress(row, shown)) for row in rows]) for name, rows in [*blocks.items(), ("", footer)]]
     title = f"{board.split} by question type ({wording.metric_title(metric)}), {board.terms}"
-    notes = [f"Δ: {focus.label} minus the best of the others."] * compared
-    grid = [*(Block(*block) for block in blocks.items()), Block("", footer)]
-    return _finished(Table("slices", title, headings, grid, notes), [board])
+    notes = [f"Δ: {focus.label} minus the best of the others."] if has_delta else []
+    return captioned(Table("slices", title, list(compress(headings, shown)), grid, notes), [board])
 
 
 def _delta(board: Board, focus: Entry, column: Column, standings: dict[Entry, Standing]) -> Cell:
-    others = [standing for entry, standing in standings.items() if entry is not focus]
-    if focus not in standings or not others:
+    if focus not in standings or not standings[focus].place:
         return Cell(wording.NONE)
+    others = [standing for entry, standing in standings.items() if entry is not focus]
     ours, best = standings[focus].score, min(others, key=lambda standing: standing.place).score
     # From the printed figures, so that a reader's subtraction gives the same.
-    gap = Score(ours.shown - best.shown, min(ours.decimals, best.decimals))
-    facts = _facts(board, replace(focus, label=f"Δ {focus.label}"), column, Standing(replace(gap, value=gap.shown), 0))
-    return Cell(wording.number(gap.value, gap.decimals, "+"), facts=facts)
+    decimals = min(ours.decimals, best.decimals)
+    gap = Score(round(ours.shown - best.shown, decimals), decimals)
+    facts = _facts(board, replace(focus, label=f"Δ {focus.label}"), column, Standing(gap, 0))
+    return Cell(wording.number(gap.value, decimals, "+"), facts=facts)
 
 
 def _cell(board: Board, entry: Entry, column: Column, standing: Standing | None) -> Cell:
@@ -178,6 +177,7 @@ def _facts(board: Board, entry: Entry, column: Column, standing: Standing) -> di
         **{name: getattr(board, name) for name in ("benchmark", "split", "protocol", "edition")},
         "method": entry.label,
         "model": entry.model,
+        "traits": " ".join(entry.traits.values()),
         "origin": entry.origin,
         "source": entry.source,
         "start": entry.start,
@@ -225,52 +225,6 @@ def _modules(_: Board, entry: Entry) -> dict[str, str]:
 def _ablation(board: Board) -> Board | None:
     variants = [entry for model in papers.ABLATIONS for entry in board.entries if entry.model == model]
     return board.only(variants) if any(papers.ABLATIONS[entry.model] for entry in variants) else None
-
-
-def _finished(table: Table, boards: Sequence[Board]) -> Table:
-    """With the benchmark in its title, and a note for each sign that it uses."""
-    cells = [cell for block in table.blocks for row in block.rows for cell in row]
-    words = {cell.text for cell in cells} | {heading.name for heading in table.headings}
-    metric = wording.metric_title(boards[0].headline.metric)
-    legend = {
-        "Best in bold and second underlined, within one split and block.": any(cell.place for cell in cells),
-        "± is the standard deviation over seeds.": any(cell.spread for cell in cells),
-        f"The interval is for overall {metric}, over recordings and seeds.": INTERVAL in words,
-        "Rank is the range that paired tests leave open among the measured rows.": RANK in words,
-        f"{BEHIND} Significantly worse than the best measured row (Holm, 5%).": any(cell.mark for cell in cells),
-        papers.MODULES_NOTE: table.layout == "ablation",
-    }
-    notes = [*table.notes, *(note for note, used in legend.items() if used), *caveats(boards)]
-    name = wording.benchmark_title(boards[0].benchmark)
-    return replace(table, title=f"{'Synthetic ' * boards[0].synthetic}{name} {table.title}", notes=notes)
-
-
-def caveats(boards: Sequence[Board]) -> list[str]:
-    """What a reader must know of the rows, in any layout."""
-    entries = [entry for board in boards for entry in board.entries]
-    notes = [papers.DAGGER_NOTE] * any(papers.DAGGER in entry.label for entry in entries)
-    for position, cited in enumerate(_grouped((e for e in entries if e.source), lambda entry: entry.source)):
-        alone = position and len(cited) == 1
-        splits = {part(board.split) for board in boards if cited[0] in board.entries}
-        subject = cited[0].label if alone else f"Cited {splits.pop()} rows"
-        notes.append(f"{subject}: from {cited[0].source}.")
-    origins = {entry.origin for entry in entries}
-    estimates = (e.method.estimate(board.headline) for board in boards for e in board.entries if e.method)
-    notes += [
-        note
-        for note, applies in {
-            "Cited only: the harness cannot run that model.": "cited only" in origins,
-            "Rerun: run again by the authors of the cited paper.": any("(rerun)" in e.label for e in entries),
-            "Server: a challenge server's score, as attached by the user.": "server" in origins,
-            "Unreadable samples are scored as wrong.": any(entry.unreadable for entry in entries),
-            f"Under {FEW_RECORDINGS} recordings: intervals and tests are rough.": any(
-                estimate and estimate.recordings < FEW_RECORDINGS for estimate in estimates
-            ),
-            wording.SYNTHETIC: boards[0].synthetic,
-        }.items()
-        if applies
-    ]
-    return notes
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -10,10 +10,11 @@ from msgspec import Struct
 
 import harness
 from harness.files import read_jsonl, to_json
-from harness.reporting import wording
+from harness.reporting import papers, wording
 from harness.reporting.boards import Board, Entry, Standing
 from harness.reporting.browser import sample_browser
-from harness.reporting.layouts import caveats, main_columns
+from harness.reporting.captions import caveats
+from harness.reporting.layouts import main_columns
 from harness.runs.record import Run
 from harness.stats.method import ALL, Column
 
@@ -50,7 +51,7 @@ def _board(board: Board, pictured: int) -> dict[str, Any]:
         "columns": [{"name": name, "higher": column.metric.higher_is_better} for name, column in columns.items()],
         "slices": [{"name": tag or "all", "heading": heading.capitalize()} for tag, heading in slices.items()],
         "entries": [
-            _entry(entry, metric.name)
+            _entry(board, entry)
             | {"scores": [_standing(column.get(entry)) for column in scores]}
             | {"slices": [_standing(column.get(entry)) for column in by_slice]}
             for entry in board.entries
@@ -71,10 +72,13 @@ def _board(board: Board, pictured: int) -> dict[str, Any]:
     }
 
 
-def _entry(entry: Entry, metric: str) -> dict[str, Any]:
+def _entry(board: Board, entry: Entry) -> dict[str, Any]:
+    metric = board.headline.metric.name
+    # A paper can print one name in two sections of its table.
+    section = papers.kind_of(entry.model, papers.SECTIONS.get(board.benchmark, {})) if entry.source else ""
     return {
         "label": entry.label,
-        "traits": list(entry.traits.values()),
+        "traits": list(filter(None, [section, *entry.traits.values()])),
         "origin": entry.origin,
         "start": entry.start,
         "seeds": len(entry.runs),

@@ -1,14 +1,22 @@
 """How metrics, numbers and conditions are written."""
 
-import math
 from collections.abc import Iterable
 
 from harness import registry
 from harness.metrics.base import Metric
 
-PERCENT = {"accuracy": "Accuracy", "bleu": "BLEU", "meteor": "METEOR", "rouge_l": "ROUGE-L", "map": "mAP"}
-PERCENT |= {f"top{k}_{head}": f"Top-{k} {head}" for k in (1, 5) for head in ("verb", "noun")}
-ERRORS = {"error_s": "Error (s)", "ed_verb": "Verb ED", "ed_noun": "Noun ED", "ed_action": "Action ED"}
+METRICS = {
+    "accuracy": "Accuracy",
+    "bleu": "BLEU",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "map": "mAP",
+    **{f"top{k}_{head}": f"Top-{k} {head}" for k in (1, 5) for head in ("verb", "noun")},
+    "error_s": "Error (s)",
+    "ed_verb": "Verb ED",
+    "ed_noun": "Noun ED",
+    "ed_action": "Action ED",
+}
 BENCHMARKS = {
     "egotaskqa": "EgoTaskQA",
     "qaego4d": "QAEgo4D",
@@ -21,17 +29,11 @@ NONE = "\N{EN DASH}"
 
 
 def metric_title(metric: Metric) -> str:
-    return (PERCENT | ERRORS).get(metric.name, metric.name) + ("" if metric.higher_is_better else " ↓")
+    return METRICS.get(metric.name, metric.name) + ("" if metric.higher_is_better else " ↓")
 
 
 def benchmark_title(name: str) -> str:
     return BENCHMARKS.get(name, name)
-
-
-def within_range(metric: Metric, interval: tuple[float, float]) -> tuple[float, float]:
-    """An interval without the part that the metric cannot reach."""
-    floor = 0.0 if metric.name in PERCENT | ERRORS else -math.inf
-    return max(interval[0], floor), min(interval[1], 100.0 if metric.name in PERCENT else math.inf)
 
 
 def slice_headings(benchmark: str, tags: Iterable[str]) -> dict[str, str]:

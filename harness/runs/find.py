@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from harness.console import notice
 from harness.errors import HarnessError, UsageError, unknown
 from harness.hashing import digest
 from harness.runs.record import RECORD, Record, Run
@@ -39,18 +40,44 @@ def method(record: Record) -> dict[str, Any]:
 
 
 def group_by_seed(runs: Iterable[Run]) -> list[list[Run]]:
-    """Groups of runs that differ only in seed. Other weights or predictions under one seed are another group."""
-    groups: dict[tuple[str, int], dict[int, Run]] = {}
-    versions: dict[tuple[str, int], list[str | None]] = {}
+    """Groups of runs that differ only in seed. `runs` come oldest first."""
+    configurations: dict[str, dict[tuple[int, str], Run]] = {}
     for run in runs:
         record = run.record
         key = digest(conditions(record), sorted(method(record).items()))
-        known = versions.setdefault((key, record.seed), [])
-        if record.hashes.get("weights") not in known:
-            known.append(record.hashes.get("weights"))
         # The same weights run again, as on another device, replace the earlier run.
-        groups.setdefault((key, known.index(record.hashes.get("weights"))), {})[record.seed] = run
-    return [[group[seed] for seed in sorted(group)] for group in groups.values()]
+        configurations.setdefault(key, {})[record.seed, record.hashes.get("weights", "")] = run
+    records = [run.record for members in configurations.values() for run in members.values()]
+    groups = []
+    for members in configurations.values():
+        group = sorted(members.values(), key=lambda run: run.record.seed)
+        if all(any(_repeats(later, run.record) for later in records) for run in group):
+            continue
+        seeds = {run.record.seed for run in group}
+        if 1 < len(seeds) < len(group):
+            notice(
+                f"{group[0].record.model} has several runs under one seed, so its seeds are not averaged. "
+                "Delete the folders of those that are out of date."
+            )
+        # Nothing says which of two runs under one seed belongs with the other seeds.
+        groups += [group] if len(seeds) == len(group) else [[run] for run in group]
+    return groups
+
+
+def _repeats(later: Record, earlier: Record) -> bool:
+    """Whether newer code, as after an upgrade, got the same result from the same weights."""
+
+    def result(record: Record) -> tuple[object, ...]:
+        outcome = (record.metrics, record.slices) if record.metrics else record.hashes["predictions"]
+        return record.model, record.seed, conditions(record), outcome
+
+    return (
+        later.hashes.get("weights") == earlier.hashes.get("weights")
+        and later.hashes.get("code") != earlier.hashes.get("code")
+        and later.created > earlier.created
+        and all(later.settings.get(key, value) == value for key, value in earlier.settings.items())
+        and result(later) == result(earlier)
+    )
 
 
 def find(
@@ -69,11 +96,15 @@ def find(
     if not groups:
         raise UsageError(f"{name} has no finished run on that benchmark, split and protocol in {root}.")
     if len(groups) > 1:
-        described = [conditions(group[0].record) | method(group[0].record) for group in groups]
-        listed = "".join(f"\n  {g[0].folder}  {d}" for g, d in zip(groups, differences(described), strict=True))
+        records = [group[0].record for group in groups]
+        placed = told_apart([record.model for record in records], [conditions(record) for record in records])
+        listed = "".join(
+            f"\n  {group[0].folder}  {group[0].record.created.astimezone():%Y-%m-%d %H:%M}  {label}"
+            for group, label in zip(groups, labels(records, placed), strict=True)
+        )
         raise UsageError(
             f"{name} stands for runs that differ in more than the seed. Give a folder, add settings as in "
-            f"'{name} key=value', or narrow it down with --benchmark, --split or --protocol:{listed}"
+            f"'{name} key=value', use --benchmark, --split or --protocol, or delete what is out of date:{listed}"
         )
     return groups[0]
 
@@ -109,8 +140,7 @@ def _named(name: str | Path | Run, root: Path) -> list[Run]:
     if model not in models:
         raise unknown("run or model", model, models)
     runs = [run for run in runs if run.record.model == model]
-    wanted = set(map(_meaning, pairs))
-    named = [run for run in runs if wanted <= {_meaning(_pair(*item)) for item in _described(run.record).items()}]
+    named = [run for run in runs if all(_has(run.record, pair) for pair in pairs)]
     if not named:
         raise UsageError(f"No run of {model} in {root} has {' '.join(pairs)}. `harness table` shows what there is.")
     return named
@@ -138,12 +168,18 @@ def _described(record: Record) -> dict[str, Any]:
     return method(record) | {"seed": record.seed, "weights": record.hashes.get("weights")}
 
 
-def _meaning(pair: str) -> tuple[str, float | str]:
-    key, _, value = pair.partition("=")
+def _has(record: Record, pair: str) -> bool:
+    """Whether `key=value` is true of the run. A key that it lacks counts as None, as labels show it."""
+    key = pair.partition("=")[0]
+    return _meaning(pair) == _meaning(_pair(key, (conditions(record) | _described(record)).get(key)))
+
+
+def _meaning(pair: str) -> float | str:
+    value = pair.partition("=")[2]
     try:
-        return key, float(value)
+        return float(value)
     except ValueError:
-        return key, value.casefold() or "none"
+        return value.casefold() or "none"
 
 
 class Placed(Protocol):

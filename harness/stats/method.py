@@ -12,7 +12,7 @@ import numpy as np
 from harness.errors import HarnessError
 from harness.metrics.base import Metric
 from harness.runs.record import Run
-from harness.stats.inference import LEVEL, Uncertain, holm, paired_test
+from harness.stats.inference import LEVEL, Gap, holm, paired_test
 from harness.stats.jackknife import Estimate, jackknife, over_seeds
 
 ALL = ""
@@ -63,15 +63,18 @@ class Method:
         return [_Samples(run) for run in self.runs]
 
     def questions(self, slice: str = ALL) -> int:
-        """Equal for two methods if the slice holds the same ids from the same recordings, in any order."""
+        """Equal for two methods if the slice holds the same ids from the same recordings, in any order.
+
+        It is 0 for a slice that is empty, or that holds other samples in each seed.
+        """
         if slice not in self._questions:
             sums = {int(samples.identity[samples.members(slice)].sum()) for samples in self._samples}
-            if len(sums) > 1:
+            if len(sums) > 1 and slice == ALL:
                 raise HarnessError(
-                    f"The seeds of {self.record.model} give their samples different recordings or slices: "
+                    f"The seeds of {self.record.model} give their samples different recordings: "
                     f"{', '.join(str(run.folder) for run in self.runs)}. Score them again from the same files."
                 )
-            self._questions[slice] = sums.pop()
+            self._questions[slice] = sums.pop() if len(sums) == 1 else 0
         return self._questions[slice]
 
     def estimate(self, column: Column) -> Estimate | None:
@@ -95,8 +98,7 @@ class Contest:
     a: int
     b: int
     column: Column
-    gap: Uncertain
-    p_value: float | None
+    gap: Gap
     p_adjusted: float | None
 
     @property
@@ -115,8 +117,9 @@ def contests(methods: Sequence[Method], columns: Sequence[Column]) -> list[Conte
         for (a, first), (b, second) in combinations(scored, 2):
             # A slice that depends on what a model was shown holds other samples for each model.
             if methods[a].questions(column.slice) == methods[b].questions(column.slice):
-                tests.append((a, b, column, *paired_test(first, second)))
-    return [Contest(*test, p) for test, p in zip(tests, holm([test[-1] for test in tests]), strict=True)]
+                tests.append((a, b, column, paired_test(first, second)))
+    adjusted = holm([gap.p_value for *_, gap in tests])
+    return [Contest(*test, p) for test, p in zip(tests, adjusted, strict=True)]
 
 
 def rank_range(method: int, count: int, results: Sequence[tuple[int, int]]) -> tuple[int, int]:
