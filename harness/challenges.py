@@ -11,7 +11,7 @@ from harness.benchmarks.base import Benchmark
 from harness.errors import HarnessError, UsageError
 from harness.files import read_text
 from harness.samples import Sample
-from harness.tabular import read_table
+from harness.tabular import read_table, saved_text
 from submissions import EGOSCHEMA, KAGGLE, Format, MalformedError, Reading, RepeatedKeyError
 
 CHALLENGES: dict[str, Format] = {
@@ -87,7 +87,7 @@ def refusal(heading: str, reading: Reading) -> HarnessError:
 
 def _json_document(path: Path, format: Format) -> Any:
     try:
-        document = format.parse(read_text(path))
+        document = format.parse(saved_text(path))
     except RepeatedKeyError as error:
         raise HarnessError(f"{path}: {error} Keep one of each.") from None
     except MalformedError:
@@ -100,8 +100,10 @@ def _kaggle_document(path: Path) -> str | None:
     try:
         rows = read_table(path, [[name] for name in KAGGLE.columns])
     except HarnessError:
+        if saved_text(path).splitlines()[:1] == KAGGLE.table([]).splitlines():
+            raise
         return None
     # Beside a column of predictions, `answer` would hold the truth.
     if any(len(row.cells) > len(KAGGLE.columns) for row in rows):
         return None
-    return KAGGLE.table([row.get(name) for name in KAGGLE.columns] for row in rows)
+    return KAGGLE.table((row.get("q_uid"), row.get("answer").removesuffix(".0")) for row in rows)

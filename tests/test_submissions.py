@@ -109,6 +109,10 @@ def test_a_byte_order_mark_is_scored_but_not_fit_to_upload(scored):
     path.write_bytes(codecs.BOM_UTF8 + path.read_bytes())
     assert harness.score(path, "oscc", "val", data=run.record.data).metrics == run.metrics
     assert "byte order mark" in harness.validate(path, "oscc", "val", data=run.record.data).errors[0]
+    path.write_text(path.read_text("utf-8-sig"), "utf-16")
+    assert harness.score(path, "oscc", "val", data=run.record.data).metrics == run.metrics
+    with pytest.raises(HarnessError, match="UTF-8"):
+        harness.validate(path, "oscc", "val", data=run.record.data)
 
 
 def test_a_repeated_key_does_not_hide_behind_the_json_reader(scored):
@@ -128,6 +132,9 @@ def test_egoschema_goes_to_kaggle_as_a_table(scored):
     path.write_text(path.read_text().replace(",", ";"))
     assert harness.score(path, "egoschema", "val", data=data).metrics == run.metrics
     assert "with a comma" in harness.validate(path, "egoschema", "val", data=data).errors[0]
+    path.write_text("q_uid,answer\nlonely\n")
+    with pytest.raises(HarnessError, match="line 2: 'lonely' has no 'answer'"):
+        harness.score(path, "egoschema", "val", data=data)
 
 
 @pytest.mark.parametrize(
@@ -140,6 +147,7 @@ def test_egoschema_goes_to_kaggle_as_a_table(scored):
         (lambda text: text + "q_uid,answer\n", "not in this split"),
         (lambda text: text + ",\n", "not in this split"),
         (lambda text: text[:-1] + ",\n", "two cells"),
+        (lambda text: text[:-1] + ".0\n", "not a whole number"),
         (lambda text: text.replace("answer\n", "answer\n "), "missing"),
     ],
 )
