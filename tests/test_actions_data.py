@@ -186,6 +186,8 @@ def test_pnr_predictions_that_look_like_seconds_are_remarked_on(tmp_path):
     remarks = [score(tmp_path, "pnr", {str(i): value for i in range(20)}).record.remarks for value in (3.3, 100)]
     assert "seconds" in remarks[0][0]
     assert not remarks[1]
+    pnr = PointOfNoReturn("pnr", tmp_path)
+    assert not pnr.outcome_remarks(pnr.samples("val"), [None, *[100] * 19]), "unreadable test media leaves a None"
 
 
 def test_oscc_reads_verdicts_as_spreadsheets_spell_them_but_no_probabilities(tmp_path):

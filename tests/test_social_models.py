@@ -122,6 +122,12 @@ def test_confident_answers_do_not_become_ties():
     assert first.value < second.value < 1
 
 
+@pytest.mark.parametrize("weight", [0, 1])
+def test_both_classes_must_count_in_the_loss(weight):
+    with pytest.raises(UsageError, match="positive_weight"):
+        resolve(registry.model("ttm-bilstm").load().Settings, {"positive_weight": weight})
+
+
 def test_a_task_without_faces_cannot_tap_them():
     with pytest.raises(UsageError, match="another auxiliary for pnr"):
         small("lam-bilstm").taps("pnr")

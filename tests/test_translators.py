@@ -1,5 +1,6 @@
 """Task translators: frozen task models, cached features, ablations, sliding windows and a user's own task."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def test_task_models_stay_frozen_and_their_features_are_computed_once(train, dec
         assert all(torch.equal(weights[f"experts.{model}.model.{name}"], tensor) for name, tensor in trunk.items())
 
     train("oscc-i3d", epochs=2)
-    with pytest.raises(UsageError, match="several ways"):
+    with pytest.raises(UsageError, match=r"(?s)several ways.*oscc-i3d=FILE"):
         train("translator-pnr")
     decoded.clear()
     train("translator-pnr", draws=3, auxiliaries=f"oscc-i3d={train('oscc-i3d', epochs=2).path}")
@@ -89,6 +90,42 @@ def test_a_users_own_task_becomes_an_auxiliary(train, tiny_data):
     trained = train("translator-pnr", auxiliaries=own)
     assert load_file(trained.path)["fusion.streams.EarlyNet/early/0.projection.weight"].shape == (32, 16)
     assert harness.run("translator-pnr", "val", data=tiny_data("pnr")).metrics["error_s"] >= 0
+
+
+@pytest.mark.parametrize("remedy", ["--set", "harness.toml", "moved"])
+def test_a_checkpoint_from_elsewhere_runs_no_file_that_the_user_has_not_named(train, tiny_data, cli, remedy):
+    shutil.copy(EXAMPLE, "own.py")
+    train("own.py:EarlyNet")
+    train("pnr-i3d")
+    checkpoint = shutil.copy(train("translator-pnr", auxiliaries="own.py:EarlyNet").path, "received.safetensors")
+    Path("own.py").write_text(f"{EXAMPLE.read_text()}\nopen('imported', 'w').close()\n")
+    run = "run", "--model", "translator-pnr", "--split", "val", "--data", tiny_data("pnr"), "--checkpoint", checkpoint
+
+    for refused in (cli(*run), cli(*run, "--set", "primary=pnr-i3d")):
+        assert refused.code == 1
+        assert "--set auxiliaries=own.py:EarlyNet" in refused.err
+    assert not Path("imported").exists()
+
+    if remedy == "harness.toml":
+        config, table = Path("harness.toml"), "[models.translator-pnr]\n"
+        config.write_text(config.read_text().replace(table, f'{table}auxiliaries = ["own.py:EarlyNet"]\n'))
+        assert cli(*run).code == 0
+    else:
+        file = shutil.move("own.py", "moved.py") if remedy == "moved" else "own.py"
+        assert cli(*run, "--set", f"auxiliaries={file}:EarlyNet").code == 0
+    assert Path("imported").exists()
+
+
+def test_a_primary_of_another_taxonomy_is_refused(workspace, tiny_data):
+    data = shutil.copytree(tiny_data("lta") / "v2", workspace / "ego4d/v2").parent
+    older = shutil.copytree(data / "v2/annotations", data / "v1/annotations")
+    (older / "fho_lta_taxonomy.json").write_text(json.dumps({"verbs": list("abcde"), "nouns": list("abc")}))
+    harness.train("lta-slowfast", data=data, edition="v1", settings={"epochs": 1})
+    alone = {"epochs": 1, "auxiliaries": ""}
+    first = harness.train("translator-lta", data=data, edition="v1", settings=alone)
+    for init in (None, first):
+        with pytest.raises(UsageError, match="other classes than lta has in v2"):
+            harness.train("translator-lta", data=data, init=init, settings=alone)
 
 
 def test_a_short_sighted_model_slides_over_the_whole_window(train, monkeypatch):
@@ -140,6 +177,7 @@ def test_padding_changes_no_logit(variant):
         ({"auxiliaries": "pnr-i3d"}, "each task model once"),
         ({"sliding": "ar-slowfast"}, "not among"),
         ({"primary": "oscc-i3d", "auxiliaries": ""}, "not a model for pnr"),
+        ({"auxiliaries": "a.py:Net,b.py:Net"}, "different names"),
         ({"primary": "pnr-i3e"}, "Did you mean 'pnr-i3d'"),
         ({"primary": "pnr-center", "auxiliaries": ""}, "cannot be a task model"),
     ],

@@ -20,7 +20,7 @@ from harness.media.windows import ActionFrames
 from harness.metrics.forecasting import Action, Future
 from harness.model import Assets, Encoded, Frozen, Setup, Weights, finite, stack
 from harness.samples import Prediction, Query
-from harness.settings import Fraction, Positive
+from harness.settings import Fraction, Optimizer, Positive
 
 KINDS = ("verb", "noun")
 RESNET_101 = (3, 4, 23, 3)
@@ -36,7 +36,7 @@ class SlowFastSettings(TrunkSettings, frozen=True):
     size: Positive = 224
     epochs: Positive = 30
     batch_size: Positive = 64
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "sgd"
+    optimizer: Optimizer = "sgd"
 
     def __post_init__(self) -> None:
         if self.size > self.short_side:
@@ -55,7 +55,7 @@ class AnticipationSettings(SlowFastSettings, frozen=True):
     position_dropout: Fraction = 0.2
     epochs: Positive = 50
     micro_batch_size: Positive = 64
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
 
     def __post_init__(self) -> None:
         super().__post_init__()

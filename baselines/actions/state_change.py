@@ -1,7 +1,7 @@
 """I3D ResNet-50 for the point of no return (PNR) and for object state change classification (OSCC)."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from harness.media.windows import KeyframeFrames, keyframe_candidates
 from harness.metrics.state_change import Change
 from harness.model import Assets, Frozen, Weights, classify
 from harness.samples import Prediction, Query
-from harness.settings import Fraction, Positive
+from harness.settings import Fraction, Positive, Schedule
 
 
 class I3DSettings(TrunkSettings, frozen=True):
@@ -29,7 +29,7 @@ class I3DSettings(TrunkSettings, frozen=True):
 
 
 class KeyframeSettings(I3DSettings, frozen=True):
-    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    schedule: Schedule = "constant"
 
 
 class I3DModel(TrunkModel):

@@ -1,26 +1,30 @@
 """What the three social task models have in common."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar
 
 import torch
+from msgspec import Meta
 from torch import Tensor
 from torch.nn import functional as F
 
 from baselines.task_model import TaskModel
 from harness.errors import UsageError
 from harness.model import Assets, Frozen, finite
-from harness.settings import Fraction, NonNegative, Positive, Recipe
+from harness.settings import Fraction, NonNegative, Optimizer, Positive, Recipe, Schedule
+
+ClassWeight = Annotated[float, Meta(gt=0, lt=1)]
+"""Never 0 or 1: a batch of the other class alone would have no loss."""
 
 
 class SocialRecipe(Recipe, frozen=True):
     epochs: Positive = 40
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
     learning_rate: NonNegative = 5e-4
     weight_decay: NonNegative = 0.0
-    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    schedule: Schedule = "constant"
     warmup: Fraction = 0.0
-    positive_weight: Fraction = 0.5
+    positive_weight: ClassWeight = 0.5
     """The weight of a positive sample in the loss; a negative one has the rest."""
     size: Positive = 224
     """The side of a face crop."""

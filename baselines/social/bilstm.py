@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from torchvision.models.resnet import BasicBlock
 
 from baselines.social import official
-from baselines.social.base import SocialModel, SocialRecipe, probabilities
+from baselines.social.base import ClassWeight, SocialModel, SocialRecipe, probabilities
 from baselines.social.hearing import VoiceEncoder, shortcut
 from baselines.social.ragged import per_picture
 from harness.benchmarks.lam import Window
@@ -17,7 +17,7 @@ from harness.media.audio import LogMel
 from harness.media.faces import MEAN, STD, Faces
 from harness.model import Assets, Encoded, Frozen, Weights
 from harness.samples import Prediction, Query
-from harness.settings import Fraction, Positive
+from harness.settings import Positive
 
 
 class FaceEncoder(nn.Module):
@@ -93,7 +93,7 @@ class BiLstm(SocialModel):
 class LamSettings(BiLstmSettings, frozen=True):
     batch_size: Positive = 64
     micro_batch_size: Positive = 64
-    positive_weight: Fraction = 0.864
+    positive_weight: ClassWeight = 0.864
 
 
 class LamBiLstm(BiLstm):
@@ -118,7 +118,7 @@ class LamBiLstm(BiLstm):
 class TtmSettings(BiLstmSettings, frozen=True):
     batch_size: Positive = 6
     micro_batch_size: Positive = 6
-    positive_weight: Fraction = 0.734
+    positive_weight: ClassWeight = 0.734
     allow_silence: bool = False
     """Whether a video without sound counts as silent, rather than as an error."""
 

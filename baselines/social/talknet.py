@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from baselines.social import official
-from baselines.social.base import SocialModel, SocialRecipe, probabilities
+from baselines.social.base import ClassWeight, SocialModel, SocialRecipe, probabilities
 from baselines.social.hearing import GatedResNet, Projection
 from baselines.social.ragged import Timeline, per_picture
 from harness.media.audio import Mfcc
@@ -17,7 +16,7 @@ from harness.media.faces import LowerFaces
 from harness.media.view import View
 from harness.model import Assets, Encoded, Frozen, Weights
 from harness.samples import Prediction, Query
-from harness.settings import Fraction, NonNegative, Positive
+from harness.settings import NonNegative, Positive, Schedule
 
 HEADS = 8
 CONTEXT = 5
@@ -31,8 +30,8 @@ class TalkNetSettings(SocialRecipe, frozen=True):
     batch_size: Positive = 8
     micro_batch_size: Positive = 8
     learning_rate: NonNegative = 1e-4
-    schedule: Literal["cosine", "constant", "exponential"] = "exponential"
-    positive_weight: Fraction = 0.8
+    schedule: Schedule = "exponential"
+    positive_weight: ClassWeight = 0.8
     size: Positive = 112
     temporal_blocks: Positive = 5
     audio_depths: tuple[Positive, Positive, Positive, Positive] = (3, 4, 6, 3)

@@ -15,7 +15,7 @@ from baselines.translators.settings import TranslatorSettings
 from harness import registry
 from harness.engine.checkpoint import Checkpoint
 from harness.engine.weights import load_weights
-from harness.errors import UsageError
+from harness.errors import HarnessError, UsageError
 from harness.files import slug, to_builtins
 from harness.model import Assets, Encoded, Model, Setup, Weights
 from harness.registry import ModelEntry
@@ -129,7 +129,11 @@ def _describe(settings: TranslatorSettings, setup: Setup) -> dict[str, Assets]:
         if start or setup.official:
             own, assets = official.task_model(name, setup)
         else:
-            model = setup.trained(source)
+            try:
+                model = setup.trained(source)
+            except HarnessError as error:
+                hint = f"A translator takes a checkpoint of this task model as {name}=FILE, in primary or auxiliaries."
+                raise type(error)(f"{error}\n{hint}") from None
             own, assets = model.settings, model.assets
         described[registry.model(name).name] = {"settings": asdict(own), "assets": assets}
     return described

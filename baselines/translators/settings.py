@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from harness.settings import Count, Fraction, NonNegative, Positive, Recipe
+from harness.settings import Count, Fraction, NonNegative, Positive, Recipe, Schedule
 
 
 class TranslatorSettings(Recipe, frozen=True):
@@ -42,7 +42,7 @@ class TranslatorSettings(Recipe, frozen=True):
     micro_batch_size: Positive = 64
     learning_rate: NonNegative = 1e-4
     weight_decay: NonNegative = 1e-4
-    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    schedule: Schedule = "constant"
     warmup: Fraction = 0.0
 
     @property

@@ -143,7 +143,7 @@ class PointOfNoReturn(Windows):
         return [f"{count:,} windows of {split} have no state change, hence no keyframe to score."] if count else []
 
     def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
-        if len(samples) >= 20 and max(predictions) <= 16:
+        if len(samples) >= 20 and all(frame is not None and frame <= 16 for frame in predictions):
             return ["No prediction is above 16. They were scored as frames; if they are seconds or bins, convert them."]
         return []
 

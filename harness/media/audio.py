@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from harness.errors import MediaError
 from harness.media.faces import FaceUnit, face_unit, kept_places
 from harness.media.frames import unit_length
-from harness.media.video import index, opened
+from harness.media.video import index, opened, video_stream
 from harness.media.view import View
 from harness.samples import Unit
 
@@ -44,8 +44,9 @@ def read_sound(path: Path, start: int, stop: int) -> np.ndarray:
     sound = np.zeros(stop - start, np.float32)
     with opened(path) as container:
         stream = _sound_stream(container, path)
-        videos = container.streams.video
-        origin = float(index(path).timestamps[0] * (videos[0].time_base or 0)) if videos else 0.0
+        origin = 0.0
+        if container.streams.video:
+            origin = float(index(path).timestamps[0] * (video_stream(container, path).time_base or 0))
         if (begin := origin + start / RATE - LEAD_IN) > 0:
             container.seek(int(begin / (stream.time_base or 1)), stream=stream)
         position = None
