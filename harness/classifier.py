@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from harness.errors import HarnessError
 from harness.metrics.answers import fold
 from harness.model import Assets, Encoded, Model, Setup, classify
 from harness.samples import Answer, Prediction, Query, Sample
@@ -34,8 +35,15 @@ class AnswerClassifier(Model):
 
     @classmethod
     def prepare(cls, settings: Any, setup: Setup) -> Assets:
+        if not setup.official:
+            return {"answers": answer_list(setup.train)}
         # An official checkpoint indexes the list that shipped with the data; a rebuilt one may order ties otherwise.
-        return {"answers": list(setup.classes["answer"]) if setup.official else answer_list(setup.train)}
+        if "answer" not in setup.classes:
+            raise HarnessError(
+                f"{setup.benchmark.data} has no answer list for {setup.split}, and an official checkpoint needs the "
+                "one that it was trained with. If the file is only pre-trained, give it to `harness train --init`."
+            )
+        return {"answers": list(setup.classes["answer"])}
 
     def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
         raise NotImplementedError

@@ -108,6 +108,12 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         raise cannot_write(path, error) from None
 
 
+def remove_scratch(folder: Path) -> None:
+    """Delete what a killed process was writing. Call it only under the folder's lock."""
+    for path in folder.glob(".*tmp*"):
+        path.unlink()
+
+
 def cannot_write(path: Path, error: OSError) -> HarnessError:
     return HarnessError(
         f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place, "

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import importlib
 import sys
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import HarnessError, UsageError, unknown
+from harness.sources import import_file
 
 if TYPE_CHECKING:
     from harness.benchmarks.base import Benchmark
     from harness.model import Model
 
-FILE_PREFIX = "_harness_file_"
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 
 
@@ -27,8 +25,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 class ModelEntry:
     name: str
     """A name that ends in a colon, like `hf:`, is a prefix: what follows becomes the setting `source`."""
-    target: str | None
-    """`module:Class`, or None for a model that appears in tables only as a cited row."""
+    target: str
+    """`module:Class`."""
     summary: str
     benchmarks: Mapping[str, Mapping[str, Any]]
     """Where it runs, the default first, each with the settings that it needs there."""
@@ -40,11 +38,14 @@ class ModelEntry:
     @property
     def spec(self) -> str:
         """What `--model` takes to find it again."""
-        return self.target if self.target and ".py:" in self.target else self.name
+        return self.target if self.file else self.name
+
+    @property
+    def file(self) -> Path | None:
+        """Where it is, if it was given as a file."""
+        return _file_of(self.target)
 
     def load(self) -> type[Model]:
-        if self.target is None:
-            raise UsageError(f"{self.name} appears only as a cited row in tables; it cannot be run here.")
         return load_object(self.target)
 
 
@@ -89,7 +90,7 @@ def model(name: str) -> ModelEntry:
         return ModelEntry(name.rpartition(":")[2], name, "", {benchmark: {} for benchmark in cls.benchmarks})
     if name.endswith(".py"):
         raise UsageError(f"Name the class in the file too: --model {name}:MyModel.")
-    raise unknown("model", name, (name for name, entry in models().items() if entry.target))
+    raise unknown("model", name, models())
 
 
 def benchmark(name: str) -> BenchmarkEntry:
@@ -107,30 +108,19 @@ def benchmark(name: str) -> BenchmarkEntry:
 def load_object(target: str) -> Any:
     """Import `module:name` or `path/to/file.py:name`."""
     location, _, name = target.rpartition(":")
-    module = import_file(Path(location).resolve()) if location.endswith(".py") else importlib.import_module(location)
+    file = _file_of(target)
+    if file and not file.is_file():
+        raise UsageError(f"There is no file {file}. Check the path before the colon.")
+    module = import_file(file) if file else importlib.import_module(location)
     if not hasattr(module, name):
         classes = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown(f"class in {location}:", name, classes)
     return getattr(module, name)
 
 
-def import_file(path: Path) -> ModuleType:
-    """A user's file as a module whose name starts with FILE_PREFIX. It is loaded again once it has changed."""
-    if not path.is_file():
-        raise UsageError(f"There is no file {path}. Check the path before the colon.")
-    return _import_source(path, path.read_bytes())
-
-
-@cache
-def _import_source(path: Path, source: bytes) -> ModuleType:
-    # As for a script, the modules beside the file can be imported.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    name = f"{FILE_PREFIX}{zlib.crc32(bytes(path) + source):08x}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    exec(compile(source, path, "exec"), vars(module))
-    return module
+def _file_of(target: str) -> Path | None:
+    location = target.rpartition(":")[0]
+    return Path(location).expanduser().resolve() if location.endswith(".py") else None
 
 
 def _registered(group: str) -> Iterator[Any]:

@@ -13,6 +13,8 @@ Positive = Annotated[int, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+Optimizer = Literal["adamw", "adam", "adamax", "sgd"]
+Schedule = Literal["cosine", "constant", "exponential"]
 
 
 class Settings(Struct, frozen=True):
@@ -27,10 +29,10 @@ class Recipe(Settings, frozen=True):
     """Samples per optimiser step, over all GPUs."""
     micro_batch_size: Positive = 16
     """Samples per forward pass; gradients accumulate up to `batch_size`."""
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adamw"
+    optimizer: Optimizer = "adamw"
     learning_rate: NonNegative = 1e-3
     weight_decay: NonNegative = 0.01
-    schedule: Literal["cosine", "constant", "exponential"] = "cosine"
+    schedule: Schedule = "cosine"
     decay: Fraction = 0.95
     """What the exponential schedule multiplies the rate by in each epoch."""
     warmup: Fraction = 0.1
@@ -64,7 +66,7 @@ def resolve(cls: type[S], *layers: Mapping[str, Any]) -> S:
 
 def _convert(key: str, value: Any, type: Any) -> Any:
     kind = msgspec.inspect.type_info(type)
-    given = value
+    given = value.tolist() if hasattr(value, "tolist") else value  # A sweep may take its values from numpy.
     if isinstance(value, str) and isinstance(kind, msgspec.inspect.CollectionType | msgspec.inspect.TupleType):
         given = [item.strip() for item in value.split(",") if item.strip()]
     try:

@@ -1,19 +1,21 @@
 """The working folder: where its data, runs and cache are, from the optional `harness.toml`."""
 
+import difflib
 import os
 import tomllib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import platformdirs
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from harness import registry
 from harness.errors import HarnessError, UsageError
 from harness.files import read_text
-from harness.settings import Count, NonNegative
+from harness.settings import Count
 
 if TYPE_CHECKING:
     from harness.benchmarks.base import Benchmark
@@ -26,10 +28,10 @@ PathLike = str | os.PathLike[str]
 class Config(Struct, forbid_unknown_fields=True):
     runs: str = "runs"
     cache: str | None = None
-    cache_gb: NonNegative = 100
+    cache_gb: Annotated[float, Meta(ge=0, le=1e9)] = 100
     workers: Count | None = None
     """Decoding processes: one per core by default, and with 0 none, which helps in debugging a view."""
-    decode_timeout: NonNegative = 600
+    decode_timeout: Annotated[float, Meta(gt=0, le=1e6)] = 600
     """Seconds that decoding one unit may take."""
     data: dict[str, str] = {}
     """A folder per benchmark or dataset."""
@@ -67,9 +69,24 @@ class Workspace:
         return self.folder / Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("ego-harness")
 
     def model_settings(self, model: str, benchmark: str) -> dict[str, Any]:
+        """A mistyped heading is refused, because the model would quietly run on its defaults."""
+        self._refuse_near_miss("models", model, self.config.models, registry.models())
         table = self.config.models.get(model, {})
+        self._refuse_near_miss(f"models.{model}", benchmark, table, registry.benchmarks())
         common = {key: value for key, value in table.items() if not isinstance(value, dict)}
         return common | table.get(benchmark, {})
+
+    def _refuse_near_miss(self, above: str, name: str, table: Mapping[str, Any], known: Collection[str]) -> None:
+        if name in table:
+            return
+        for heading, value in table.items():
+            if not isinstance(value, dict) or heading in known:
+                continue
+            if difflib.get_close_matches(heading.lower(), known, n=1, cutoff=0.75) == [name]:
+                raise HarnessError(
+                    f"{self.folder / CONFIG}: did you mean [{above}.{name}] by [{above}.{heading}]? "
+                    f"Correct it, or add an empty [{above}.{name}] if you did not."
+                )
 
     def data_folder(self, entry: registry.BenchmarkEntry) -> str | None:
         return self.config.data.get(entry.name) or self.config.data.get(entry.dataset)
@@ -93,3 +110,13 @@ class Workspace:
         if not folder.is_dir():
             raise HarnessError(f"{folder} is not a folder. Give the one that holds the download.\n{cls.source}")
         return cls(entry.name, folder, protocol, edition)
+
+    def benchmark_for(
+        self, model: registry.ModelEntry, name: str | None, data: PathLike | None, protocol: str, edition: str | None
+    ) -> "Benchmark":
+        """Open a benchmark, by default the model's first, and check that the two suit each other."""
+        opened = self.benchmark(name or next(iter(model.benchmarks)), data, protocol, edition)
+        tasks = (registry.benchmark(each).load().task for each in model.benchmarks)
+        if opened.name not in model.benchmarks and opened.task not in tasks:
+            raise UsageError(f"{model.name} does not run on {opened.name}. It runs on: {', '.join(model.benchmarks)}.")
+        return opened

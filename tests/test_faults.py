@@ -110,31 +110,6 @@ def test_a_frame_over_the_size_limit_is_refused(trained, monkeypatch, cli):
     assert "80x64 is over the limit" in cli(*RUN).err
 
 
-def test_a_finished_run_is_reused_and_nothing_stale_ever_is(trained, egotaskqa, video, cli):
-    def folder(*options):
-        return cli(*RUN, "--checkpoint", trained.path, *options).json["run"]
-
-    first = folder()
-    saved = {path: path.read_bytes() for path in Path(first).iterdir()}
-    assert "Reusing" in cli(*RUN).err
-    folders = [first, folder("--set", "draws=1"), folder("--protocol", "published")]
-
-    shutil.copy(parity.DATA / "awkward/no_audio.mp4", video)
-    folders.append(folder())
-    assert Run.open(folders[-1]).lines != Run.open(first).lines
-    questions = egotaskqa / "qa/indirect/test_qas.json"
-    questions.write_text(questions.read_text().replace("Where", "On what"))
-    folders.append(folder())
-    Path("toy.py").write_text(Path("toy.py").read_text().replace("[:, 0] + text", "[:, 0] - text"))
-    folders.append(folder())
-    assert Run.open(folders[-1]).lines != Run.open(folders[-2]).lines
-    shutil.copy(harness.train(TOY, "indirect", settings={"epochs": 1}).path, trained.path)
-    folders.append(folder())
-
-    assert len(set(folders)) == len(folders)
-    assert saved == {path: path.read_bytes() for path in Path(first).iterdir()}
-
-
 def test_edited_predictions_are_not_taken_for_the_scored_ones(trained):
     folder = harness.run(TOY, "indirect").folder
     with (folder / "predictions.jsonl").open("a") as file:

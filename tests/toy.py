@@ -22,6 +22,7 @@ class ToySettings(Recipe, frozen=True):
     learning_rate: float = 0.02
     draws: int = 2
     frames: int = 2
+    sign: int = 1
 
 
 class Toy(AnswerClassifier):
@@ -47,7 +48,7 @@ class Toy(AnswerClassifier):
         if os.environ.get("TOY_DIE") == f"{os.environ.get('RANK')}:{self.calls}":
             os.kill(os.getpid(), signal.SIGKILL)
         text = torch.cat([self.letters(torch.tensor([list(query.text.encode())])) for query in queries])
-        return self.head(stack(encoded)[:, 0] + text)
+        return self.head(stack(encoded)[:, 0] + self.settings.sign * text)
 
 
 class Troubled(Frames, frozen=True):

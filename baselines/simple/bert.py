@@ -1,7 +1,6 @@
 """EgoTaskQA's question-only baseline: one linear layer on BERT's last CLS state."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from torch import Tensor, nn
 
@@ -12,16 +11,16 @@ from harness.classifier import AnswerClassifier
 from harness.engine.weights import load_weights
 from harness.model import Assets, Encoded, Setup
 from harness.samples import Query
-from harness.settings import Fraction, NonNegative, Positive, Recipe
+from harness.settings import Fraction, NonNegative, Optimizer, Positive, Recipe, Schedule
 
 
 class BertSettings(Recipe, frozen=True):
     epochs: Positive = 50
     micro_batch_size: Positive = 32
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
     learning_rate: NonNegative = 5e-5
     weight_decay: NonNegative = 0.0
-    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    schedule: Schedule = "constant"
     warmup: Fraction = 0.0
     tokenizer: str = "google-bert/bert-base-uncased"
     """The model on the hub or in a folder, or `words` to start from scratch."""

@@ -93,7 +93,8 @@ class Videos:
     def __init__(self, data: Path, annotations: Path) -> None:
         # The archives unpack side by side, so the videos may lie beside the folder that was given.
         places = [*_folders(data, depth=3), *annotations.parents[:3]]
-        folders = [place / "qa_videos" for place in places]
+        # Some unpackers put an archive's folder inside one of the same name.
+        folders = [place / name for place in places for name in ("qa_videos", "qa_videos/qa_videos")]
         paths = [path for folder in folders for path in folder.glob("*.mp4")]
         archives = (place / "qa_videos.zip" for place in places)
         if archive := next((archive for archive in archives if archive.is_file()), None) if not paths else None:

@@ -63,7 +63,9 @@ def ask(
     count = frame_count(unit.path)
 
     splits = registry.benchmark(name).load().splits
-    family = split and split.partition("/")[0] if "/" in splits[0] else ""
+    family: str | None = ""  # None stands for any.
+    if "/" in splits[0]:
+        family = split and split.lower().partition("/")[0]
     training = f"{family}/train" if family else splits[0]
     source = ModelSource(
         workspace, entry, name, training, cache(lambda: workspace.benchmark(name, data)), settings or {}
@@ -72,7 +74,7 @@ def ask(
     if checkpoint is not None:
         chosen = Checkpoint.open(checkpoint)
     elif cls.trains():
-        chosen = source.checkpoints(family)[0]
+        chosen = source.first_checkpoint(family)
         notice(f"Using {chosen.path}")
     if chosen and not chosen.info:
         if family is None:

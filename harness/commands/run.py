@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from harness import registry
 from harness.console import notice
 from harness.engine.checkpoint import Checkpoint
-from harness.engine.models import edition_for, model_on_benchmark
-from harness.engine.recording import Recording
-from harness.engine.runtime import Runtime
 from harness.errors import UsageError
 from harness.runs.record import Run
 from harness.workspace import PathLike, Workspace
@@ -40,17 +38,24 @@ def run(
     """
     if batch_size is not None and batch_size < 1:
         raise UsageError("The batch size must be at least 1.")
-    workspace = Workspace.open(runs)
-    source, opened = model_on_benchmark(workspace, model, benchmark, split, "test", settings, data, protocol, edition)
-    runtime = Runtime.start(device, precision, distributed)
+    workspace, entry = Workspace.open(runs), registry.model(model)
+    opened = workspace.benchmark_for(entry, benchmark, data, protocol, edition)
+    split = opened.full_split(split, "test")
 
+    # These import torch, which a message about a name or the data should not wait for.
+    from harness.engine.models import ModelSource, edition_for
+    from harness.engine.recording import Recording
+    from harness.engine.runtime import Runtime
+
+    source = ModelSource(workspace, entry, opened.name, split, lambda: opened, settings or {})
     checkpoints: list[Checkpoint | None]
     if checkpoint is not None:
         checkpoints = [Checkpoint.open(checkpoint)]
-    elif source.entry.load().trains():
-        checkpoints = [*source.checkpoints(source.split.rpartition("/")[0], seed, edition)]
+    elif entry.load().trains():
+        checkpoints = [*source.checkpoints(split.rpartition("/")[0], seed, edition)]
     else:
         checkpoints = [None]
+    runtime = Runtime.start(device, precision, distributed)
 
     def evaluate(chosen: Checkpoint | None) -> Run:
         if chosen and checkpoint is None and runtime.leads:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError
-from harness.files import slug
 from harness.hashing import code_digest, digest
+from harness.memory import collecting_rarely
 from harness.runs import journal
 from harness.runs.predictions import read_predictions
 from harness.runs.record import PREDICTIONS, RECORD, Row, Run
@@ -15,6 +15,7 @@ from harness.samples import Sample
 from harness.workspace import PathLike, Workspace
 
 
+@collecting_rarely()
 def score(
     file: PathLike | Run,
     benchmark: str | None = None,
@@ -57,15 +58,13 @@ def score(
             raise UsageError(f"{path / PREDICTIONS} answers other samples than {split} in {opened.data} holds.")
         by_id = {line.id: line for line in earlier.lines}
         lines = [by_id[sample.id] for sample in samples]
-        view_tags = {row.id: row.tags for row in earlier.rows}
+        view_tags = {row.id: row.view_tags for row in earlier.rows}
 
     record = new_record(opened, split, samples, **made)
     # Without weights, the predictions themselves tell two files of one name apart.
     record.hashes.setdefault("weights", digest(lines))
     record.hashes["scoring"] = code_digest(type(opened))
-    title = record.model, Path(opened.name).stem, split, f"seed{record.seed}"
-    identity = digest(title, protocol, opened.edition, record.settings, record.hashes, lines)
-    stem = workspace.runs / f"{slug(*title)}-{identity[:8]}"
+    stem = workspace.runs / journal.name_of(record, lines)
     with journal.locked(stem):
         run = journal.claim(stem, record, is_whole)
         if run.record.status != "complete":

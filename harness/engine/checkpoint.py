@@ -33,6 +33,10 @@ Seen = dict[str, dict[str, str]]
 class Info(Struct, kw_only=True):
     format: int = FORMAT
     model: str
+    file: str | None = None
+    """For a model that was given as a file, its path from the runs folder. Two files may hold one class name."""
+    code: str | None = None
+    """A digest of the model's code when it was trained."""
     settings: dict[str, Any]
     """Among them `batch_size`, the global batch."""
     assets: dict[str, Any]

@@ -11,7 +11,7 @@ import torch
 
 from harness.benchmarks.base import Benchmark
 from harness.engine.evaluate import Evaluator, seeded_query, sharing_groups
-from harness.engine.feed import Feed
+from harness.engine.feed import Feed, all_read
 from harness.engine.runtime import seeded
 from harness.errors import HarnessError, MediaError, first_few
 from harness.files import to_builtins
@@ -118,11 +118,11 @@ class _Trial:
     def gradients(self) -> str | None:
         model = self.feed.model
         units = list(dict.fromkeys(unit for sample in self.samples for unit in sample.units))
-        [inputs] = list(self.feed.batches([[(unit, None) for unit in units]]))
+        (inputs,) = map(all_read, self.feed.batches([[(unit, None) for unit in units]]))
         trainable = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         with seeded(0), torch.enable_grad(), self.feed.runtime.computing():
             model.train()
-            encodings = dict(zip(units, self.feed.encode(inputs, len(units)), strict=True))  # type: ignore[arg-type]
+            encodings = dict(zip(units, self.feed.encode(inputs, len(units)), strict=True))
             loss = model.loss(
                 [[encodings[unit] for unit in sample.units] for sample in self.samples],
                 [seeded_query(sample, 0) for sample in self.samples],

@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import torch
 from msgspec.structs import replace
 
-from harness.engine.feed import Feed, Inputs, halved
+from harness.benchmarks.base import Benchmark
+from harness.engine.feed import Feed, Inputs, all_read, halved
 from harness.errors import HarnessError, MediaError, first_few
+from harness.files import to_builtins
 from harness.hashing import seed_from
 from harness.samples import Prediction, Query, Sample, Unit
 
@@ -65,26 +68,34 @@ def seeded_query(sample: Sample, *seeds: int) -> Query:
     return replace(sample.query, seed=seed_from(sample.id, *seeds))
 
 
+def stored_form(benchmark: Benchmark, sample: Sample, prediction: Prediction) -> Any:
+    try:
+        return to_builtins(benchmark.parse(to_builtins(prediction.value), sample))
+    except (ValueError, TypeError) as error:
+        raise HarnessError(
+            f"The model predicted {prediction.value!r:.60} for sample {sample.id}: {error}. Correct its `predict`."
+        ) from None
+
+
 class Evaluator:
     def __init__(self, feed: Feed, batch_size: int | None = None, seed: int = 0) -> None:
         self.feed, self.model, self.seed = feed, feed.model, seed
-        self.batch_size = batch_size or (feed.runtime.on_gpu and self.model.gpu_batch_size) or self.model.batch_size
+        self.batch_size = batch_size or feed.batch_size
         self._limit = self.batch_size
         self._inputs: dict[Unit, Inputs | MediaError] = {}
         self._encodings: dict[Unit, Any] = {}
 
-    def predict_all(self, samples: Sequence[Sample]) -> list[Prediction]:
-        """Predictions in the order of `samples`, with the work divided among the ranks. Unreadable media raises."""
+    def predict_all(self, samples: Sequence[Sample], stop: Callable[[], bool] = lambda: False) -> list[Prediction]:
+        """Predictions in the order of `samples`, with the work divided among the ranks. Unreadable media raises.
+
+        Once `stop` holds, it returns early with only some of them.
+        """
         runtime = self.feed.runtime
         jobs = share_of(plan_jobs(samples, self.batch_size), runtime.rank, runtime.ranks)
-        mine = {sample.id: outcome for batch in self.outcomes(jobs) for sample, outcome in batch}
+        batches = takewhile(lambda _: not stop(), self.outcomes(jobs))
+        mine = {sample.id: outcome for batch in batches for sample, outcome in batch}
         outcomes = {id: outcome for share in runtime.gather(mine) for id, outcome in share.items()}
-        predictions = []
-        for sample in samples:
-            if isinstance(outcome := outcomes[sample.id], MediaError):
-                raise outcome
-            predictions.append(outcome)
-        return predictions
+        return all_read([outcomes[sample.id] for sample in samples if sample.id in outcomes])
 
     def outcomes(self, jobs: Sequence[Job]) -> Iterator[list[Outcome]]:
         """Each sample with its prediction, or with the reason why its media cannot be read, a batch at a time."""
@@ -104,8 +115,8 @@ class Evaluator:
                 piece = batch[: self._limit]
                 try:
                     outcomes = self._answer(piece)
-                except torch.OutOfMemoryError:
-                    self._limit = halved(self._limit)
+                except torch.OutOfMemoryError as error:
+                    self._limit = halved(self._limit, error)
                     self._encodings.clear()
                     continue
                 batch = batch[len(piece) :]

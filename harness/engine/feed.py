@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import gc
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -22,6 +24,8 @@ from harness.media.store import MediaStore
 from harness.media.view import View
 from harness.model import Frozen, Model
 from harness.samples import Unit
+
+T = TypeVar("T")
 
 Request = tuple[Unit, int | None]
 """A unit, and the number of its augmentation in training."""
@@ -55,13 +59,22 @@ def files_of(views: Iterable[View], units: Iterable[Unit]) -> set[Path]:
     return files
 
 
+def all_read(outcomes: Sequence[T | MediaError]) -> list[T]:
+    """For a job that cannot do without any of them: raises the first fault."""
+    for outcome in outcomes:
+        if isinstance(outcome, MediaError):
+            raise outcome
+    return cast(list[T], list(outcomes))
+
+
 class Feed:
     def __init__(self, model: Model, store: MediaStore, runtime: Runtime) -> None:
         self.model, self.store, self.runtime = model, store, runtime
         self._frozen = {name: view for name, view in model.views.items() if isinstance(view, Frozen)}
         self._networks = {name: _network_digest(view) for name, view in self._frozen.items()}
         self._copies = torch.cuda.Stream(runtime.device) if runtime.on_gpu else None
-        self._extract_limit = model.batch_size
+        self.batch_size = (runtime.on_gpu and model.gpu_batch_size) or model.batch_size
+        self._extract_limit = self.batch_size
         for view in self._frozen.values():
             view.module.to(runtime.device)
 
@@ -162,12 +175,15 @@ class Feed:
             try:
                 with torch.no_grad(), self.runtime.computing(exact):
                     return [rows.cpu() for rows in self._stacked(view.extract, view.views, units, self._extract_limit)]
-            except torch.OutOfMemoryError:
-                self._extract_limit = halved(self._extract_limit)
+            except torch.OutOfMemoryError as error:
+                self._extract_limit = halved(self._extract_limit, error)
 
 
-def halved(batch_size: int) -> int:
+def halved(batch_size: int, error: torch.OutOfMemoryError) -> int:
     """The next batch size to try after the GPU ran out of memory. The input itself never shrinks."""
+    # The failed pass's tensors must go now, also those in reference cycles.
+    traceback.clear_frames(error.__traceback__)
+    gc.collect()
     if batch_size == 1:
         raise HarnessError("One sample does not fit in the GPU's memory. Free the GPU, or use --device cpu.") from None
     return batch_size // 2

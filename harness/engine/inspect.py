@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from harness.engine.checkpoint import Checkpoint
-from harness.engine.feed import Feed, plain_views
+from harness.engine.feed import Feed, all_read, plain_views
 from harness.engine.models import model_on_benchmark
 from harness.engine.runtime import Runtime
-from harness.errors import HarnessError, MediaError
+from harness.errors import HarnessError
 from harness.media.store import MediaStore
 from harness.model import Model
 from harness.runs.record import Run
@@ -35,11 +35,9 @@ def look(feed: Feed, unit: Unit) -> Seen | None:
         return None
     if type(feed.model).selection is Model.selection:
         return Seen(frames, None)
-    ((inputs,),) = feed.batches([[(unit, None)]])
-    if isinstance(inputs, MediaError):
-        raise inputs
+    (inputs,) = map(all_read, feed.batches([[(unit, None)]]))
     with torch.no_grad(), feed.runtime.computing():
-        selection = feed.model.selection(feed.encode([inputs], 1)[0])
+        selection = feed.model.selection(feed.encode(inputs, 1)[0])
     return Seen(frames, None if selection is None else selection.cpu().numpy())
 
 
@@ -48,6 +46,12 @@ def seen(run: Run, sample_ids: Iterable[str]) -> dict[str, Seen]:
     record, workspace = run.record, Workspace.open(run.folder.parent)
     if "media" not in record.hashes:
         raise HarnessError(f"{run.folder} was scored from a file, so what its model saw is not known.")
+    names_code = ".py:" in str((record.target, record.benchmark, record.settings))
+    if names_code and not run.folder.resolve().is_relative_to(Workspace.open().runs.resolve()):
+        raise HarnessError(
+            f"{run.folder} names Python files, which showing its frames would run. If you trust them, "
+            f"set runs = '{run.folder.parent}' in harness.toml."
+        )
     data = record.data if Path(record.data).is_dir() else None
     model = record.target or record.model
     source, benchmark = model_on_benchmark(

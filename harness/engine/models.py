@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,15 +17,16 @@ from harness import registry
 from harness.engine.checkpoint import Checkpoint, Info, Seen, merge_seen, trained_in
 from harness.engine.feed import plain_views
 from harness.engine.runtime import seeded
-from harness.engine.weights import Weights, load_weights, read_weights, tensors_digest
+from harness.engine.trust import refuse_unnamed_code
+from harness.engine.weights import load_weights, read_weights, tensors_digest
 from harness.errors import HarnessError, UsageError
 from harness.files import to_builtins
 from harness.hashing import code_digest, digest, file_digest
 from harness.media.store import view_digest
-from harness.model import Model, Setup
+from harness.model import Model, Setup, Weights
 from harness.registry import ModelEntry
 from harness.runs.find import differences
-from harness.settings import Settings, resolve
+from harness.settings import Recipe, Settings, resolve
 from harness.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 class Loaded:
     model: Model
     weights: str
-    """A digest of the weights or, for a model without any, of its assets."""
+    """A digest of the weights, of the assets that no checkpoint holds, and of the models that it was built from."""
     start: str | None = None
     seed: int = 0
     seen: Seen = field(default_factory=dict)
@@ -55,21 +57,47 @@ class ModelSource:
     consulted: list[Loaded] = field(default_factory=list)
     """The other trained models that this one was built from."""
 
+    @property
+    def file(self) -> str | None:
+        return os.path.relpath(self.entry.file, self.workspace.runs.resolve()) if self.entry.file else None
+
     def settings(self, stored: Mapping[str, Any] | None = None) -> Settings:
-        entry, benchmark = self.entry, self.benchmark_name
+        """With a checkpoint's `stored` settings, harness.toml changes only those that training did not depend on."""
+        entry, benchmark, cls = self.entry, self.benchmark_name, self.entry.load()
         configured = self.workspace.model_settings(entry.name, benchmark)
-        layers = [entry.settings, entry.benchmarks.get(benchmark, {}), configured] if stored is None else [stored]
-        return resolve(entry.load().Settings, *layers, self.overrides)
+        if stored is None:
+            return resolve(
+                cls.Settings, entry.settings, entry.benchmarks.get(benchmark, {}), configured, self.overrides
+            )
+        configured = {key: value for key, value in configured.items() if key in cls.run_settings}
+        return resolve(cls.Settings, stored, configured, self.overrides)
 
     def setup(self, init: str | None = None, official: Weights | None = None) -> Setup:
         return Setup(self.open_benchmark, self.split, cache(self._trained), init, official or {})
 
     def checkpoints(self, family: str | None, seed: int | None = None, edition: str | None = None) -> list[Checkpoint]:
         """Those trained here, one per seed. `family` is what precedes a split's slash, or None for any."""
+        newest = self._newest(family, seed, edition)
+        latest = max(newest.values(), key=lambda pair: pair[0].path.stat().st_mtime_ns)[1]
+        if older := [str(seed) for seed, (_, info) in newest.items() if info.code not in (None, latest.code)]:
+            raise UsageError(
+                f"The code of {self.entry.name} changed between the training of seed {', '.join(older)} and that of "
+                f"seed {latest.seed}, so they may not be one method. Train them again, or take one with --seed."
+            )
+        return [newest[seed][0] for seed in sorted(newest)]
+
+    def first_checkpoint(self, family: str | None) -> Checkpoint:
+        """That of the lowest seed, for a job that takes only one."""
+        newest = self._newest(family, None, None)
+        return newest[min(newest)][0]
+
+    def _newest(self, family: str | None, seed: int | None, edition: str | None) -> dict[int, tuple[Checkpoint, Info]]:
+        """By seed. Several trainings that fit, and differ in more than that, are refused."""
         found = [
             (checkpoint, info)
             for checkpoint, info in trained_in(self.workspace.checkpoints, self.entry.name)
             if info.benchmark == self.benchmark_name and family in (None, info.split.rpartition("/")[0])
+            if info.file in (None, self.file)
         ]
         settings = to_builtins(asdict(self.settings()))
         wanted = {key: settings[key] for key in self.overrides if key not in self.entry.load().run_settings}
@@ -88,8 +116,7 @@ class ModelSource:
                 f"{self.entry.name} was trained here in several ways. Choose one with --checkpoint or --set:"
                 + "".join(f"\n  {checkpoint.path}  {difference}" for checkpoint, difference in rows)
             )
-        by_seed = {info.seed: checkpoint for checkpoint, info in fitting}
-        return [by_seed[seed] for seed in sorted(by_seed)]
+        return {info.seed: (checkpoint, info) for checkpoint, info in fitting}
 
     def _untrained(self, seed: int | None, others: int) -> HarnessError:
         entry = self.entry
@@ -113,8 +140,10 @@ class ModelSource:
             settings = self.settings()
             assets = to_builtins(cls.prepare(settings, self.setup()))
             with seeded(seed or 0):
-                model = cls(settings, assets).to(device).eval()
-            return Loaded(model, digest(assets), assets.get("start"), seed or 0)
+                model = cls(settings, assets)
+            # Its constructor may have loaded weights from anywhere.
+            identity, seen = self._lineage((assets, tensors_digest(model.state_dict())), {})
+            return Loaded(model.to(device).eval(), identity, assets.get("start"), seed or 0, seen)
         info = checkpoint.info
         if info and info.model != self.entry.name:
             raise HarnessError(
@@ -123,6 +152,9 @@ class ModelSource:
             )
         weights = self.weights(checkpoint)
         settings = self.settings(info.settings if info else None)
+        refuse_unnamed_code(checkpoint.path, settings, self.settings(), self.workspace.runs)
+        if info:
+            _refuse_other_recipe(checkpoint.path, info, settings)
         assets = info.assets if info else to_builtins(cls.prepare(settings, self.setup(official=weights)))
         # On a GPU, the random values that are about to be replaced take no time.
         with seeded(0), device:
@@ -155,9 +187,14 @@ class ModelSource:
             parent, info = tensors_digest(weights), checkpoint.info
             start = f"{info.model} trained on {info.benchmark} {info.split}" if info else checkpoint.path.name
             inherited = info.seen if info else {}
-        seen = merge_seen(inherited, *(other.seen for other in self.consulted))
         # Random values may differ in their last bits between machines, so the start is named and not hashed.
-        return Loaded(model, digest(start, parent, [other.weights for other in self.consulted]), start, seen=seen)
+        identity, seen = self._lineage((start, parent), inherited)
+        return Loaded(model, identity, start, seen=seen)
+
+    def _lineage(self, own: object, seen: Seen) -> tuple[str, Seen]:
+        """A model's identity and training samples, with those of the models that it was built from."""
+        others = self.consulted
+        return digest(own, [other.weights for other in others]), merge_seen(seen, *(other.seen for other in others))
 
     def weights(self, checkpoint: Checkpoint) -> Weights:
         weights = read_weights(checkpoint.path)
@@ -175,7 +212,7 @@ class ModelSource:
             return self.workspace.benchmark(benchmark, data, edition=edition)
 
         source = ModelSource(self.workspace, entry, benchmark, "train", open_benchmark)
-        checkpoint = Checkpoint.open(Path(path)) if path else source.checkpoints(None)[0]
+        checkpoint = Checkpoint.open(Path(path)) if path else source.first_checkpoint(None)
         self.consulted.append(source.load(checkpoint, torch.device("cpu")))
         return self.consulted[-1].model
 
@@ -184,6 +221,14 @@ def model_code(model: Model) -> str:
     """A digest of the code of every part of a model, and of its views."""
     classes = {type(module) for module in model.modules()}
     return digest(sorted({*map(code_digest, classes), *map(view_digest, plain_views(model))}))
+
+
+def _refuse_other_recipe(path: Path, info: Info, settings: Settings) -> None:
+    """A run's settings label its row, and none can change how its checkpoint was trained."""
+    for key in Recipe.__struct_fields__:
+        if key in info.settings and getattr(settings, key) != info.settings[key]:
+            hint = " To evaluate in other batches, give --batch-size." if key.endswith("batch_size") else ""
+            raise UsageError(f"{path} was trained with {key}={info.settings[key]}, which a run cannot change.{hint}")
 
 
 def _variant(info: Info) -> dict[str, Any]:
@@ -201,14 +246,9 @@ def model_on_benchmark(
     protocol: str = "default",
     edition: str | None = None,
 ) -> tuple[ModelSource, Benchmark]:
-    """Open the benchmark, by default the model's first, and check that the two suit each other."""
+    """`part` completes a split's name such as `direct`."""
     entry = registry.model(model)
-    if entry.target is None:
-        entry.load()
-    opened = workspace.benchmark(benchmark or next(iter(entry.benchmarks)), data, protocol, edition)
-    tasks = (registry.benchmark(name).load().task for name in entry.benchmarks)
-    if opened.name not in entry.benchmarks and opened.task not in tasks:
-        raise UsageError(f"{entry.name} does not run on {opened.name}. It runs on: {', '.join(entry.benchmarks)}.")
+    opened = workspace.benchmark_for(entry, benchmark, data, protocol, edition)
     source = ModelSource(workspace, entry, opened.name, opened.full_split(split, part), lambda: opened, overrides or {})
     return source, opened
 

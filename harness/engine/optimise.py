@@ -8,6 +8,7 @@ from torch import Tensor
 
 from harness.engine.batches import Example
 from harness.engine.feed import Feed, Inputs, Request, halved
+from harness.engine.runtime import set_seed
 from harness.hashing import seed_from
 from harness.settings import Recipe
 
@@ -59,8 +60,8 @@ class Stepper:
             try:
                 loss = self._accumulate(step, size, parts, inputs)
                 break
-            except torch.OutOfMemoryError:
-                self._limit = halved(self._limit)
+            except torch.OutOfMemoryError as error:
+                self._limit = halved(self._limit, error)
         if self.runtime.ranks > 1:
             self._add_up_gradients()
         if self.recipe.clip_norm:
@@ -82,7 +83,7 @@ class Stepper:
             for start in range(0, len(part), self._limit):
                 examples = part[start : start + self._limit]
                 # Dropout then depends on the place in the batch, not on the rank or on an interruption.
-                torch.manual_seed(seed_from(self.seed, step, offset + start))
+                set_seed(seed_from(self.seed, step, offset + start))
                 with self.runtime.computing():
                     loss = self._loss(examples, inputs) * (len(examples) / size)
                 self.scaler.scale(loss).backward()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 from time import perf_counter
 
 from msgspec.structs import asdict
@@ -11,12 +10,12 @@ from msgspec.structs import asdict
 from harness.benchmarks.base import Benchmark
 from harness.console import notice, progress
 from harness.engine.checkpoint import refuse_if_seen
-from harness.engine.evaluate import Evaluator, plan_jobs, share_of
+from harness.engine.evaluate import Evaluator, plan_jobs, share_of, stored_form
 from harness.engine.feed import Feed, files_of, plain_views
 from harness.engine.models import Loaded, ModelSource, model_code
 from harness.engine.runtime import Runtime
 from harness.errors import HarnessError, MediaError, first_few
-from harness.files import slug, to_builtins
+from harness.files import to_builtins
 from harness.hashing import code_digest, digest, file_stamp
 from harness.media.store import MediaStore
 from harness.media.view import View
@@ -41,14 +40,14 @@ class Recording:
     def run(self) -> Run:
         loaded, split, leads = self.loaded, self.source.split, self.runtime.leads
         samples = self.benchmark.samples(split)
-        refuse_if_seen(loaded.seen, loaded.checkpoint, self.benchmark, split, samples)
+        refuse_if_seen(loaded.seen, loaded.checkpoint or self.source.entry.name, self.benchmark, split, samples)
         if leads and not is_labelled(samples):
             notice(f"The labels of {split} are hidden, so there will be no score. `harness export` makes a submission.")
         views = plain_views(loaded.model)
         units = dict.fromkeys(unit for sample in samples for unit in sample.units)
         stamps = {str(file): file_stamp(file) for file in sorted(files_of(views, units))}
         record = self._record(samples, list(units))
-        stem = self._stem(record)
+        stem = self.source.workspace.runs / journal.name_of(record, self.precision)
         record.hashes["media"] = digest(stamps)
 
         def reusable(finished: Record) -> bool:
@@ -97,11 +96,6 @@ class Recording:
         }
         return record
 
-    def _stem(self, record: Record) -> Path:
-        name = record.model, Path(record.benchmark).stem, record.split, f"seed{record.seed}"
-        identity = digest(name, record.protocol, record.edition, record.settings, record.hashes, self.precision)
-        return self.source.workspace.runs / f"{slug(*name)}-{identity[:8]}"
-
     def _complete(self, run: Run, samples: Sequence[Sample], done: dict[str, Line]) -> None:
         started = perf_counter()
         if done and self.runtime.leads:
@@ -114,11 +108,11 @@ class Recording:
             if self.runtime.leads:
                 run.record.status = "failed"
                 run.save()
+            lack, option = ("score", ", or add --unreadable-as-wrong") if is_labelled(samples) else ("submission", "")
             raise HarnessError(
-                f"{len(faults):,} of {len(samples):,} samples could not be read, so there is no score.\n  "
+                f"{len(faults):,} of {len(samples):,} samples could not be read, so there is no {lack}.\n  "
                 + first_few(dict.fromkeys(faults.values()), 10, "\n  ")
-                + f"\nThe other predictions are saved in {run.folder}. Mend the files and repeat the command, "
-                "or add --unreadable-as-wrong."
+                + f"\nThe other predictions are saved in {run.folder}. Mend the files and repeat the command{option}."
             )
         if self.runtime.leads:
             views = {name: view for name, view in self.loaded.model.views.items() if isinstance(view, View)}
@@ -151,11 +145,5 @@ class Recording:
         return lines, faults
 
     def _line(self, sample: Sample, prediction: Prediction) -> Line:
-        try:
-            value = self.benchmark.parse(to_builtins(prediction.value), sample)
-        except (ValueError, TypeError) as error:
-            raise HarnessError(
-                f"The model predicted {prediction.value!r:.60} for sample {sample.id}: {error}. Correct its `predict`."
-            ) from None
         confidence = None if prediction.confidence is None else round(float(prediction.confidence), 6)
-        return Line(sample.id, to_builtins(value), confidence)
+        return Line(sample.id, stored_form(self.benchmark, sample, prediction), confidence)

@@ -87,6 +87,13 @@ class Runtime:
     def from_leader(self, value: Any) -> Any:
         return self.gather(value if self.leads else None)[0]
 
+    def share(self, model: torch.nn.Module) -> None:
+        """Give every rank the first one's weights and buffers."""
+        if self.ranks > 1:
+            from accelerate.utils import broadcast
+
+            broadcast(model.state_dict())
+
     def add_up(self, values: torch.Tensor) -> torch.Tensor:
         """The sum over ranks."""
         if self.ranks == 1:
@@ -97,19 +104,30 @@ class Runtime:
 
 
 def _device(name: str | None) -> torch.device:
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        device = torch.device(name)
-        torch.empty(1, device=device)
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if device.type != "cuda":
+            torch.empty(1, device=device)
+            return device
+        # It gets its number, because each thread has a current GPU of its own. Nothing is allocated to try it:
+        # every rank would keep some memory on the first GPU.
+        number = torch.cuda.current_device() if device.index is None else device.index
+        torch.cuda.get_device_properties(number)
+        return torch.device("cuda", number)
     except (RuntimeError, AssertionError):
         raise UsageError(f"There is no device {name!r} here. Give cpu, or cuda on a machine with a GPU.") from None
-    return device
+
+
+def set_seed(seed: int) -> None:
+    """Unlike torch.manual_seed, it leaves no seed waiting for a GPU that the caller starts later."""
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch for a while, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
-        torch.manual_seed(seed)
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+        set_seed(seed)
         yield

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -19,11 +19,11 @@ from harness.benchmarks.base import Benchmark
 from harness.console import notice, progress
 from harness.engine.batches import Curriculum, micro_batches
 from harness.engine.checkpoint import FILE, HISTORY, Info, save_checkpoint
-from harness.engine.evaluate import Evaluator
-from harness.engine.feed import Feed, Request
+from harness.engine.evaluate import Evaluator, stored_form
+from harness.engine.feed import Feed, Request, all_read
 from harness.engine.optimise import Stepper, learning_rate
 from harness.errors import HarnessError, MediaError, first_few
-from harness.files import replacing, to_builtins, write_jsonl
+from harness.files import replacing, write_jsonl
 from harness.runs.scoring import defined
 from harness.samples import Sample
 
@@ -64,6 +64,7 @@ class Training:
         self.model, self.runtime, self.recipe = feed.model, feed.runtime, feed.model.settings
         self.curriculum = Curriculum(benchmark, train, self.recipe, info.seed)
         self.stepper = Stepper(feed, self.recipe, info.seed)
+        self.metric = benchmark.metrics(benchmark.protocol)[0]
         self.progress = Progress()
         self._saved_at = perf_counter()
         self._log: SummaryWriter | None = None
@@ -79,14 +80,13 @@ class Training:
             with _stop_requests() as stop:
                 while len(self.progress.history) < self.recipe.epochs and not self._out_of_patience():
                     self._train_epoch(len(self.progress.history), stop)
-                    self._end_epoch(started)
+                    self._end_epoch(started, self._validate(stop))
                     started = perf_counter()
         finally:
             if self._log:
                 self._log.close()
         if self.runtime.leads:
             (self.folder / BEST).replace(self.folder / FILE)
-            (self.folder / STATE).unlink()
 
     def _out_of_patience(self) -> bool:
         return 0 < self.recipe.patience <= self.progress.epochs_since_best
@@ -96,7 +96,7 @@ class Training:
         val: list[Request] = [(unit, None) for unit in dict.fromkeys(u for sample in self.val for u in sample.units)]
         share = (self.curriculum.pool() + val)[self.runtime.rank :: self.runtime.ranks]
         wanted = [request for request in share if not self.feed.is_cached(request)]
-        size = self.model.batch_size
+        size = self.feed.batch_size
         faults = []
         with progress("Reading the videos", len(wanted), quiet=not self.runtime.leads) as advance:
             for batch in self.feed.batches(wanted[i : i + size] for i in range(0, len(wanted), size)):
@@ -123,11 +123,7 @@ class Training:
             for batch, parts, wanted, fetched in zip(
                 batches, shares, requests, self.feed.batches(requests), strict=True
             ):
-                inputs = {}
-                for request, outcome in zip(wanted, fetched, strict=True):
-                    if isinstance(outcome, MediaError):
-                        raise outcome
-                    inputs[request] = outcome
+                inputs = dict(zip(wanted, all_read(fetched), strict=True))
                 rate = learning_rate(self.recipe, state.step, per_epoch)
                 unread.append(self.stepper.step(state.step, rate, len(batch), parts, inputs))
                 state.step += 1
@@ -137,11 +133,16 @@ class Training:
                 if saving or len(unread) == LOG_EVERY_STEPS or state.step % per_epoch == 0:
                     self._note_losses(torch.stack(unread).tolist(), rate)
                     unread.clear()
+                if stopping:
+                    self._stop()
                 if saving:
                     self._save()
-                if stopping:
-                    runtime.gather(None)
-                    raise HarnessError(f"Stopped at step {state.step} and saved. The same command goes on from there.")
+
+    def _stop(self) -> NoReturn:
+        self._save()
+        # torchrun kills every rank as soon as one exits, so they wait for the one that saves.
+        self.runtime.gather(None)
+        raise HarnessError(f"Stopped at step {self.progress.step} and saved. The same command goes on from there.")
 
     def _note_losses(self, losses: list[float], rate: float) -> None:
         # In fp16 the scaler skips a step that overflows; only a long run of them means that training has failed.
@@ -157,15 +158,20 @@ class Training:
             self._log.add_scalar("train/loss", np.mean(finite), self.progress.step)
             self._log.add_scalar("train/learning_rate", rate, self.progress.step)
 
-    def _end_epoch(self, started: float) -> None:
-        state = self.progress
-        metric = self.benchmark.metrics(self.benchmark.protocol)[0]
-        metrics = {}
-        if self.val:
-            predictions = Evaluator(self.feed, seed=self.info.seed).predict_all(self.val)
-            values = [self.benchmark.parse(to_builtins(p.value), s) for p, s in zip(predictions, self.val, strict=True)]
-            measured = metric.measure(values, [sample.target for sample in self.val])
-            metrics[metric.name] = defined(metric.total(measured, np.ones(len(self.val))))
+    def _validate(self, stop: threading.Event) -> dict[str, float | None]:
+        if not self.val:
+            return {}
+        # Ranks keep BatchNorm statistics of their own, and the checkpoint has the first one's.
+        self.runtime.share(self.model)
+        predictions = Evaluator(self.feed, seed=self.info.seed).predict_all(self.val, stop.is_set)
+        if len(predictions) < len(self.val):
+            self._stop()
+        values = [stored_form(self.benchmark, *pair) for pair in zip(self.val, predictions, strict=True)]
+        measured = self.metric.measure(values, [sample.target for sample in self.val])
+        return {self.metric.name: defined(self.metric.total(measured, np.ones(len(self.val))))}
+
+    def _end_epoch(self, started: float, metrics: dict[str, float | None]) -> None:
+        state, metric = self.progress, self.metric
         score = metrics.get(metric.name)
         merit = -math.inf if score is None else score if metric.higher_is_better else -score
         loss = float(np.mean(state.losses or [math.nan]))
@@ -220,7 +226,7 @@ class Training:
 
 @contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Turn SIGTERM and the first Ctrl-C into a request to save and stop after the current step."""
+    """Turn SIGTERM and the first Ctrl-C into a request to save and stop after the current batch."""
     stop = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield stop

@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import xxhash
 from safetensors import SafetensorError
@@ -18,8 +17,7 @@ from torch import Tensor, nn
 
 from harness.engine.checkpoint import is_safetensors
 from harness.errors import HarnessError, first_few
-
-Weights = dict[str, Tensor]
+from harness.model import Weights
 
 
 class _Inert:
@@ -32,7 +30,7 @@ class _Inert:
         pass
 
 
-_WRAPPER = r"(?!optim|schedul|scaler|cnn)\w*state_dict"
+_WRAPPER = r"(?!.*(optim|schedul|scaler)|cnn)\w*state_dict"
 _INERT = (
     *("argparse.Namespace", "parse_config.ConfigParser", "numpy.dtype", "numpy.ndarray"),
     *(f"{module}.{name}" for module in ("pathlib", "pathlib._local") for name in ("PosixPath", "WindowsPath")),
@@ -72,8 +70,8 @@ def read_weights(path: Path) -> Weights:
     except Exception:  # On a damaged file, torch.load raises whatever its parser trips over.
         raise damaged from None
     if isinstance(content, Mapping):
-        wrapped = (value for key, value in content.items() if re.fullmatch(_WRAPPER, str(key)))
-        content = next(wrapped, content)
+        keys = ["state_dict", "model_state_dict", *(key for key in content if re.fullmatch(_WRAPPER, str(key)))]
+        content = next((content[key] for key in keys if key in content), content)
     items = content.items() if isinstance(content, Mapping) else ()
     weights = {str(name).removeprefix("module."): value for name, value in items if isinstance(value, Tensor)}
     if not weights:
@@ -108,6 +106,8 @@ def load_weights(model: nn.Module, weights: Weights, source: str, optional: Sequ
 def tensors_digest(weights: Mapping[str, Tensor]) -> str:
     hasher = xxhash.xxh3_128()
     for name, tensor in weights.items():
-        hasher.update(f"{name}{tuple(tensor.shape)}".encode())
-        hasher.update(np.ascontiguousarray(tensor.detach().cpu().flatten().view(torch.uint8)).data)
+        # A module's state may also hold other objects, and placeholders for tensors that were moved to disk.
+        if isinstance(tensor, Tensor) and not tensor.is_meta:
+            hasher.update(f"{name}{tuple(tensor.shape)}".encode())
+            hasher.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     return hasher.hexdigest()

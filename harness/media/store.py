@@ -11,7 +11,7 @@ import numpy as np
 from harness.errors import MediaError
 from harness.hashing import code_digest, digest, file_stamp
 from harness.media.cache import Cache
-from harness.media.view import View
+from harness.media.view import View, classes_in
 from harness.media.workers import core_count, load_in_worker
 from harness.samples import Unit
 from harness.workspace import Workspace
@@ -20,9 +20,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-@cache
 def view_digest(view: View) -> str:
-    return digest(repr(view), code_digest(type(view)))
+    return digest(repr(view), sorted(map(code_digest, classes_in(view))))
 
 
 class MediaStore:
@@ -32,10 +31,11 @@ class MediaStore:
         self.cache = Cache(workspace.cache, config.cache_gb * 1e9)
         self.workers = max(core_count() // sharers, 1) if config.workers is None else config.workers
         self.timeout = config.decode_timeout
+        self._view_digest = cache(view_digest)
 
     def key(self, view: View, unit: Unit, draw: int | None) -> str:
         stamps = [file_stamp(file) for file in view.files(unit)]
-        return digest(view_digest(view), unit, stamps, draw if view.random else None)
+        return digest(self._view_digest(view), unit, stamps, draw if view.random else None)
 
     def decode(self, view: View, unit: Unit, draw: int | None) -> np.ndarray:
         if view.decodes and self.workers:

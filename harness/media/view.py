@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from harness.errors import MediaError
 from harness.hashing import seed_from
@@ -39,6 +40,13 @@ class View(Struct, frozen=True):
     def pictures(self, array: np.ndarray) -> np.ndarray | None:
         """What `load` gave, as RGB bytes [frames, height, width, 3] to show to people, if it is pictures."""
         return None
+
+
+def classes_in(value: object) -> set[type]:
+    """The class of a view or a unit, and those of the views and stores that it holds."""
+    if isinstance(value, Struct):
+        return {type(value)} | classes_in(astuple(value))
+    return set().union(*map(classes_in, value)) if isinstance(value, tuple) else set()
 
 
 def generator(unit: Unit, draw: int) -> np.random.Generator:

@@ -13,13 +13,13 @@ from types import ModuleType
 import loky
 import numpy as np
 
-from harness.errors import MediaError
-from harness.media.view import View
-from harness.registry import FILE_PREFIX, import_file
+from harness.errors import HarnessError, MediaError
+from harness.media.view import View, classes_in
 from harness.samples import Unit
+from harness.sources import FILE_PREFIX, import_file
 
-# Kept between jobs, per package that defines views: a user's file that is loaded again needs fresh processes.
-_idle: defaultdict[ModuleType, SimpleQueue[loky.ProcessPoolExecutor]] = defaultdict(SimpleQueue)
+# Kept between jobs, per set of packages that define the view and the unit: a file that is loaded again needs new ones.
+_idle: defaultdict[frozenset[ModuleType], SimpleQueue[loky.ProcessPoolExecutor]] = defaultdict(SimpleQueue)
 
 
 def core_count() -> int:
@@ -28,14 +28,14 @@ def core_count() -> int:
 
 def load_in_worker(view: View, unit: Unit, draw: int | None, timeout: float) -> np.ndarray:
     """Each calling thread borrows one process, so there are as many processes as threads."""
-    home = sys.modules[type(view).__module__.partition(".")[0]]
-    idle = _idle[home]
+    homes = frozenset(sys.modules[cls.__module__.partition(".")[0]] for cls in classes_in((view, unit)))
+    idle = _idle[homes]
     try:
         worker = idle.get_nowait()
     except Empty:
         single = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        file = home.__file__ if home.__name__.startswith(FILE_PREFIX) else None
-        worker = loky.ProcessPoolExecutor(1, timeout=300, initializer=_begin, initargs=(os.getpid(), file), env=single)
+        files = [home.__file__ for home in homes if home.__name__.startswith(FILE_PREFIX)]
+        worker = loky.ProcessPoolExecutor(1, timeout=300, initializer=_begin, initargs=(os.getpid(), files), env=single)
     try:
         array = worker.submit(view.load, unit, draw).result(timeout)
     except TimeoutError:
@@ -46,6 +46,11 @@ def load_in_worker(view: View, unit: Unit, draw: int | None, timeout: float) -> 
         ) from None
     except loky.process_executor.TerminatedWorkerError:
         raise MediaError(f"{unit.path}: the decoder crashed or ran out of memory. Check the file.") from None
+    except loky.BrokenProcessPool as error:
+        raise HarnessError(
+            f"A decoding process cannot load {type(view).__name__}. If its code was edited, repeat the command; "
+            "otherwise set workers = 0 in harness.toml."
+        ) from error
     except MediaError:
         idle.put(worker)
         raise
@@ -53,7 +58,7 @@ def load_in_worker(view: View, unit: Unit, draw: int | None, timeout: float) -> 
     return array
 
 
-def _begin(parent: int, file: str | None) -> None:
+def _begin(parent: int, files: list[str]) -> None:
     """Outlast a signal to the whole job, which the parent answers by saving, but never outlast the parent."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -64,5 +69,5 @@ def _begin(parent: int, file: str | None) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    if file:
+    for file in files:
         import_file(Path(file))

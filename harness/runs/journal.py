@@ -9,7 +9,8 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from harness.console import notice
-from harness.files import cannot_write, read_json, to_json, write_json, write_jsonl
+from harness.files import cannot_write, read_json, slug, to_json, write_json, write_jsonl
+from harness.hashing import digest
 from harness.runs.record import PREDICTIONS, RECORD, Line, Record, Run
 
 MEDIA = "media.json"
@@ -30,6 +31,13 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def name_of(record: Record, variant: object) -> str:
+    """The name of a run's folder. `variant` is whatever else tells it from other runs."""
+    title = record.model, Path(record.benchmark).stem, record.split, f"seed{record.seed}"
+    identity = digest(title, record.protocol, record.edition, record.settings, record.hashes, variant)
+    return f"{slug(*title)}-{identity[:8]}"
 
 
 def claim(stem: Path, record: Record, reusable: Callable[[Record], bool]) -> Run:

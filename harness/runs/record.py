@@ -88,13 +88,15 @@ class Line(Struct, omit_defaults=True):
     confidence: float | None = None
 
 
-class Row(Struct, gc=False):
+class Row(Struct, gc=False, omit_defaults=True):
     id: str
     cluster: str
     tags: tuple[str, ...]
     query: Query
     target: Any
     measures: dict[str, tuple[float, ...]]
+    view_tags: tuple[str, ...] = ()
+    """Those of `tags` that depend on what the model was shown, and not on the annotations or the protocol."""
 
 
 @dataclass(eq=False)

@@ -62,7 +62,7 @@ def finish(
     benchmark: Benchmark,
     samples: Sequence[Sample],
     lines: Sequence[Line],
-    extra_tags: Mapping[str, tuple[str, ...]],
+    view_tags: Mapping[str, tuple[str, ...]],
 ) -> None:
     """Score `lines`, which follow the order of `samples`, and write the run as complete."""
     record = run.record
@@ -70,7 +70,8 @@ def finish(
         benchmark.wrong(sample) if line.prediction is None and sample.target is not None else line.prediction
         for sample, line in zip(samples, lines, strict=True)
     ]
-    tags = [tuple(dict.fromkeys(sample.tags + extra_tags.get(sample.id, ()))) for sample in samples]
+    shown = [view_tags.get(sample.id, ()) for sample in samples]
+    tags = [tuple(dict.fromkeys(sample.tags + extra)) for sample, extra in zip(samples, shown, strict=True)]
     record.unreadable = sum(line.prediction is None for line in lines)
     record.remarks = benchmark.outcome_remarks(samples, predictions)
 
@@ -92,8 +93,8 @@ def finish(
                 record.slices[name][metric.name] = defined(metric.total(measured[members], np.ones(len(members))))
 
     rows = (
-        Row(sample.id, sample.cluster, tags[i], sample.query, sample.target, {n: m[i] for n, m in measures.items()})
-        for i, sample in enumerate(samples)
+        Row(each.id, each.cluster, tags[i], each.query, each.target, {n: m[i] for n, m in measures.items()}, shown[i])
+        for i, each in enumerate(samples)
     )
     write_jsonl(run.folder / SAMPLES, rows)
     write_jsonl(run.folder / PREDICTIONS, lines)

@@ -1,0 +1,136 @@
+"""Whatever changes a result also changes which run, checkpoint or cache entry is used."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import harness
+from harness.runs.record import Run
+from tests import parity
+
+TOY = "toy.py:Toy"
+
+FIXED = """
+import torch
+from harness.model import Model
+from harness.samples import Prediction
+
+class Fixed(Model):
+    def __init__(self, settings, assets):
+        super().__init__(settings, assets)
+        {}
+
+    def predict(self, encoded, queries):
+        return [Prediction({}) for units in encoded]
+"""
+
+
+def answers(run):
+    return {line.prediction for line in run.lines}
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+def test_a_finished_run_is_reused_and_nothing_stale_ever_is(egotaskqa, cli):
+    trained = harness.train(TOY, "indirect")
+    command = ("run", "--model", TOY, "--split", "indirect", "--json")
+
+    def folder(*options):
+        return cli(*command, "--checkpoint", trained.path, *options).json["run"]
+
+    first = folder()
+    saved = {path: path.read_bytes() for path in Path(first).iterdir()}
+    assert "Reusing" in cli(*command).err
+    folders = [first, folder("--set", "sign=-1"), folder("--protocol", "published")]
+
+    shutil.copy(parity.DATA / "awkward/no_audio.mp4", egotaskqa / "qa_videos/demo-002|P1|0|40.mp4")
+    folders.append(folder())
+    assert Run.open(folders[-1]).lines != Run.open(first).lines
+    edit(egotaskqa / "qa/indirect/test_qas.json", "Where", "On what")
+    folders.append(folder())
+    edit("toy.py", "[:, 0] + ", "[:, 0] - ")
+    folders.append(folder())
+    assert Run.open(folders[-1]).lines != Run.open(folders[-2]).lines
+    shutil.copy(harness.train(TOY, "indirect", settings={"epochs": 1}).path, trained.path)
+    folders.append(folder())
+
+    assert len(set(folders)) == len(folders)
+    assert saved == {path: path.read_bytes() for path in Path(first).iterdir()}
+
+
+def test_weights_that_a_model_loads_itself(egotaskqa):
+    Path("fixed.py").write_text(FIXED.format("self.w = torch.nn.Parameter(torch.load('w.pt'))", "int(self.w)"))
+    for value in (1, 2):
+        torch.save(torch.tensor(float(value)), "w.pt")
+        assert answers(harness.run("fixed.py:Fixed", "indirect")) == {str(value)}
+
+
+def test_a_model_that_is_built_from_a_trained_one_has_seen_what_that_has(egotaskqa):
+    prepare = "pass\n\n    @classmethod\n    def prepare(cls, settings, setup):\n"
+    prepare += f"        return {{'answer': setup.trained('{TOY}').answers[0]}}"
+    Path("fixed.py").write_text(FIXED.format(prepare, "self.assets['answer']"))
+    harness.train(TOY, "direct")
+    assert harness.run("fixed.py:Fixed", "direct").record.status == "complete"
+    with pytest.raises(harness.HarnessError, match="Fixed has seen"):
+        harness.run("fixed.py:Fixed", "indirect")
+
+
+def test_a_module_beside_the_models_file(egotaskqa):
+    Path("fixed.py").write_text("from beside_fixed import ANSWER" + FIXED.format("pass", "ANSWER"))
+    for answer in ("yes", "no", "yes"):
+        Path("beside_fixed.py").write_text(f"ANSWER = {answer!r}")
+        assert answers(harness.run("fixed.py:Fixed", "indirect")) == {answer}
+
+
+def test_a_users_view_inside_one_of_ours(egotaskqa):
+    Path("second.py").write_text(
+        "import numpy\nfrom harness.media.frames import Frames\n"
+        "class One(Frames, frozen=True):\n    def indices(self, unit, draw):\n        return numpy.array([1])"
+    )
+    views = "from harness.media.frames import FrameNumbers; from harness.registry import load_object; "
+    views += "self.views = {'n': FrameNumbers(load_object('second.py:One')())}"
+    Path("fixed.py").write_text(FIXED.format(views, "int(units[0]['n'])"))
+    assert answers(harness.run("fixed.py:Fixed", "indirect")) == {"1"}
+    edit("second.py", "[1]", "[2]")
+    assert answers(harness.run("fixed.py:Fixed", "indirect")) == {"2"}
+
+
+def test_two_files_with_one_class_name_keep_their_own_checkpoints(egotaskqa):
+    shutil.copy("toy.py", "variant.py")
+    edit("variant.py", "[:, 0] + ", "[:, 0] - ")
+    own = harness.train(TOY, "indirect")
+    with pytest.raises(harness.HarnessError, match="No checkpoint"):
+        harness.run("variant.py:Toy", "indirect")
+    harness.train("variant.py:Toy", "indirect")
+    assert harness.run(f"./{TOY}", "indirect").record.checkpoint == str(own.path.resolve())
+
+
+def test_seeds_that_other_code_trained_are_not_taken_for_one_method(egotaskqa):
+    for seed in (0, 1):
+        harness.train(TOY, "indirect", seed=seed)
+    edit("toy.py", "Dropout(0.2)", "Dropout(0.5)")
+    harness.train(TOY, "indirect", seed=0)
+    with pytest.raises(harness.HarnessError, match="changed between"):
+        harness.run(TOY, "indirect")
+    harness.train(TOY, "indirect", seed=1)
+    assert len(harness.run(TOY, "indirect").other_seeds) == 1
+
+
+def test_a_run_cannot_claim_another_training_than_its_checkpoint_had(egotaskqa):
+    checkpoint = harness.train(TOY, "indirect")
+    with pytest.raises(harness.HarnessError, match="was trained with epochs=3"):
+        harness.run(TOY, "indirect", checkpoint=checkpoint, settings={"epochs": 40})
+
+
+def test_a_run_that_is_scored_again_has_the_slices_of_today(egotaskqa):
+    earlier = harness.run("most-likely", "indirect", protocol="published")
+    path = egotaskqa / "qa/indirect/test_qas.json"
+    path.write_text(json.dumps([each | {"semantic": "state"} for each in json.loads(path.read_text())]))
+    assert harness.score(earlier).record.slices == harness.run("most-likely", "indirect").record.slices
