@@ -25,3 +25,4 @@ def test_the_demo_leaves_a_real_workspace_alone(tmp_path, cli):
     assert result.code == 1
     assert "already a workspace" in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["harness.toml"]
+    assert "is a file" in cli("demo", tmp_path / "harness.toml").err

@@ -11,7 +11,8 @@ from harness.cli import analysis, challenges, models
 from harness.errors import HarnessError
 
 app = typer.Typer(
-    help="Benchmarks and leaderboards for egocentric video. New here? Run: harness demo",
+    help="Benchmarks and leaderboards for egocentric video.",
+    epilog="New here? Start with: harness demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -33,11 +33,11 @@ Gpus = Annotated[int, typer.Option(min=1, metavar="N", help="Share the work amon
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to build it.")] = Path("demo"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to build it.")] = Path("demo"),
     benchmark: Annotated[str, typer.Option(metavar="B", help="One benchmark, or all.")] = "egotaskqa",
     as_json: Json = False,
 ) -> None:
-    """Try everything on synthetic data; no licence or network needed."""
+    """Try everything on synthetic data, with no licence or network."""
     result = harness.demo(folder, benchmark)
     if as_json:
         runs = [run.folder for run in result.runs]
@@ -48,7 +48,8 @@ def demo(
 
 @app.command("list")
 def list_(
-    kind: Annotated[str | None, typer.Argument(metavar="[models|benchmarks]")] = None, as_json: Json = False
+    kind: Annotated[str | None, typer.Argument(metavar="KIND", help="Only models, or only benchmarks.")] = None,
+    as_json: Json = False,
 ) -> None:
     """List the models and benchmarks."""
     from harness.commands.list import catalogue
@@ -56,7 +57,7 @@ def list_(
     (print_json if as_json else printing.print_catalogue)(catalogue(kind))
 
 
-@app.command()
+@app.command(epilog="Example: harness check --benchmark egotaskqa --data DIR")
 def check(
     benchmark: Annotated[str | None, typer.Option(metavar="B", help="Check its annotations and videos.")] = None,
     model: Annotated[str | None, typer.Option(metavar="M", help=f"Check a model instead. {_MODEL}")] = None,
@@ -68,7 +69,7 @@ def check(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Find what is missing or damaged in the data, or wrong in a model."""
+    """Find faults in the data, or in a model of your own."""
     settings = parse_overrides(overrides)
     checked = harness.check(
         benchmark, model=model, split=split, data=data, runs=runs, edition=edition, settings=settings, quick=quick
@@ -80,14 +81,17 @@ def check(
     raise typer.Exit(0 if checked.ok else 1)
 
 
-@app.command()
+@app.command(epilog="Example: harness train --model mfas --split indirect --init EgoVLPv2.pth")
 def train(
     model: Model,
-    split: Annotated[str, typer.Option(metavar="S", help="train, or for EgoTaskQA direct or indirect.")] = "train",
+    split: Annotated[str, typer.Option(metavar="S", help="EgoTaskQA needs direct or indirect.")] = "train",
     benchmark: Benchmark = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="Train several to compare methods.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32, metavar="N", help="Train under several to compare methods.")
+    ] = 0,
     init: Annotated[
-        str | None, typer.Option(metavar="FILE", help="What to start from: a checkpoint, imagenet or random.")
+        str | None,
+        typer.Option(metavar="FILE", help="Start from a checkpoint, imagenet or random. [default: the model's own]"),
     ] = None,
     overrides: Overrides = None,
     data: Data = None,
@@ -119,10 +123,12 @@ def train(
     printing.print_checkpoint(checkpoint, as_json)
 
 
-@app.command()
+@app.command(epilog="Example: harness run --model mfas --split indirect")
 def run(
     model: Model,
-    split: Annotated[str, typer.Option(metavar="S", help="val or test; for EgoTaskQA direct, indirect, direct/val...")],
+    split: Annotated[
+        str, typer.Option(metavar="S", help="val or test. For EgoTaskQA: direct, indirect, direct/val or indirect/val.")
+    ],
     benchmark: Benchmark = None,
     checkpoint: Checkpoint = None,
     seed: Annotated[
@@ -133,7 +139,9 @@ def run(
     data: Data = None,
     edition: Edition = None,
     runs: Runs = None,
-    batch_size: Annotated[int | None, typer.Option(min=1, metavar="N", help="[default: the model's own]")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Samples per batch. [default: the model's own]")
+    ] = None,
     device: Device = None,
     precision: Precision = None,
     compile: Compile = None,
@@ -166,9 +174,11 @@ def run(
     printing.print_runs([finished, *finished.other_seeds], as_json)
 
 
-@app.command()
+@app.command(epilog="Example: harness score mine.jsonl --benchmark egotaskqa --split indirect")
 def score(
-    file: Annotated[Path, typer.Argument(help="JSONL, JSON, CSV or a submission; or a run, to score it again.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Predictions, a submission, or a run's folder to score again.")
+    ],
     benchmark: Annotated[str | None, typer.Option(metavar="B", help="A name, or a table of questions.")] = None,
     split: Annotated[str | None, typer.Option(metavar="S", help="The split that the predictions answer.")] = None,
     name: Annotated[
@@ -188,10 +198,10 @@ def score(
     printing.print_runs([scored], as_json)
 
 
-@app.command()
+@app.command(epilog='Example: harness ask clip.mp4 "Where is the cup?" --model mfas')
 def ask(
-    video: Annotated[Path, typer.Argument(help="Any video file.")],
-    question: Annotated[str, typer.Argument(help="In quotes.")],
+    video: Annotated[Path, typer.Argument(metavar="VIDEO", help="Any video file.")],
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes.")],
     model: Model,
     choice: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="An option to choose. Repeatable.")] = None,
     picture: Annotated[

@@ -12,7 +12,9 @@ Runs = Annotated[Path | None, typer.Option(metavar="DIR", help="Where runs and c
 Data = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The download, as it came. [default: from harness.toml]")
 ]
-Edition = Annotated[str | None, typer.Option(help="The question set or version, if the data holds several.")]
+Edition = Annotated[
+    str | None, typer.Option(metavar="E", help="The question set or version, if the data holds several.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the model. Repeatable."),

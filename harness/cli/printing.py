@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -24,13 +23,13 @@ def _leads() -> bool:
 
 
 def print_catalogue(rows: Sequence[dict[str, Any]]) -> None:
-    headings = {"model": "Models", "cited": "Cited rows, which cannot be run here", "benchmark": "Benchmarks"}
-    name_width, summary_width = (max(len(row[key]) for row in rows) for key in ("name", "summary"))
-    for number, (kind, members) in enumerate(groupby(rows, lambda row: row["kind"])):
-        typer.secho("\n" * bool(number) + headings[kind], bold=True)
-        for row in members:
-            benchmarks = ", ".join(row.get("benchmarks", []))
-            typer.echo(f"  {row['name']:{name_width}}  {row['summary']:{summary_width}}  {benchmarks}".rstrip())
+    width = max(len(row["name"]) for row in rows)
+    groups: dict[str, list[str]] = {}
+    for row in rows:
+        models = f"Models for {', '.join(row.get('benchmarks', []))}"
+        heading = {"model": models, "cited": "Models that cannot be run here", "benchmark": "Benchmarks"}[row["kind"]]
+        groups.setdefault(heading, []).append(f"  {row['name']:{width}}  {row['summary']}")
+    typer.echo("\n\n".join("\n".join([typer.style(heading, bold=True), *lines]) for heading, lines in groups.items()))
 
 
 def print_checkpoint(checkpoint: Checkpoint, as_json: bool) -> None:
@@ -83,23 +82,10 @@ def _summary(run: Run) -> str:
 
 
 def print_demo(demo: Demo) -> None:
-    from harness.runs.find import differences
-
     for result in (*demo.tables, *demo.comparisons):
         typer.echo(f"\n{result}")
     typer.echo()
     for path in demo.submissions:
         typer.echo(f"Valid submission: {path}")
     typer.echo(f"Leaderboard: {demo.page}")
-    scored = [run.record for run in demo.runs if run.metrics]
-    if not scored:
-        return
-    last = scored[-1]
-    words = ["harness", "run", "--model", last.model, "--split", last.split.removesuffix("/test")]
-    if last.benchmark != next(iter(registry.model(last.model).benchmarks)):
-        words += ["--benchmark", last.benchmark]
-    variants = [
-        record.settings for record in scored if (record.model, record.benchmark) == (last.model, last.benchmark)
-    ]
-    words += [word for pair in differences(variants)[-1].split() for word in ("--set", pair)]
-    typer.echo(f"Next:  cd {shlex.quote(os.path.relpath(demo.folder))} && {shlex.join(words)}")
+    typer.echo(f"Next:  cd {shlex.quote(os.path.relpath(demo.folder))} && {demo.commands[0]}")

@@ -1,5 +1,6 @@
 """`harness demo`: a workspace of synthetic data, taken from training to tables, a page and submissions."""
 
+import shlex
 from contextlib import chdir
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,8 @@ from harness.commands.compare import Comparisons
 from harness.commands.table import Tables
 from harness.console import notice
 from harness.errors import HarnessError, UsageError
-from harness.runs.record import Run
+from harness.runs.find import differences
+from harness.runs.record import Record, Run
 from harness.synthetic.part import DemoPart, Step
 from harness.synthetic.workspace import write_config, write_part
 from harness.workspace import PathLike, Workspace
@@ -25,6 +27,8 @@ class Demo:
     comparisons: list[Comparisons] = field(default_factory=list)
     submissions: list[Path] = field(default_factory=list)
     page: Path | None = None
+    commands: list[str] = field(default_factory=list)
+    """For each benchmark, the command that runs its leading model in `folder`."""
 
 
 def demo(folder: PathLike = "demo", benchmark: str = "egotaskqa") -> Demo:
@@ -64,10 +68,11 @@ def _perform(step: Step) -> list[Run]:
 
 
 def _conclude(benchmark: str, part: DemoPart, runs: list[Run], result: Demo) -> None:
+    result.tables += [harness.table(benchmark=benchmark, layout=layout, cited=False) for layout in part.layouts]
     scored = [run for run in runs if run.metrics]
-    if scored:
-        result.tables += [harness.table(benchmark=benchmark, layout=layout, cited=False) for layout in part.layouts]
     named = {run.record.model: run for run in reversed(scored)}
+    leader = part.rivals[0] if part.rivals else scored[-1].record.model
+    result.commands.append(_run_command([run.record for run in scored if run.record.model == leader]))
     if part.rivals:
         result.comparisons.append(harness.compare(*(named[model] for model in part.rivals)))
     for run in runs:
@@ -76,3 +81,14 @@ def _conclude(benchmark: str, part: DemoPart, runs: list[Run], result: Demo) -> 
             if not (verdict := harness.validate(path, benchmark)).valid:
                 raise HarnessError(str(verdict))
             result.submissions.append(path.resolve())
+
+
+def _run_command(variants: list[Record]) -> str:
+    """The shortest command for the first of one model's runs."""
+    first = variants[0]
+    words = ["harness", "run", "--model", first.model, "--split", first.split.removesuffix("/test")]
+    if first.benchmark != next(iter(registry.model(first.model).benchmarks)):
+        words += ["--benchmark", first.benchmark]
+    for pair in differences([record.settings for record in variants])[0].split():
+        words += ["--set", pair]
+    return shlex.join(words)

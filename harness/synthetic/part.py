@@ -29,4 +29,4 @@ class DemoPart:
     layouts: Sequence[str] = ("main",)
     """The tables that the part ends with."""
     rivals: Sequence[str] = ()
-    """The models whose comparison it ends with, each by its first scored run."""
+    """The models whose comparison it ends with, each by its first scored run. The first is the one to try next."""

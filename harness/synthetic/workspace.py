@@ -13,11 +13,14 @@ from harness.synthetic.part import DemoPart
 from harness.workspace import CONFIG
 
 _HEADER = "# Written by `harness demo`: synthetic data, and a small configuration of each model.\n"
+_WARNING = "# The models here are miniatures. For real data, work in another folder.\n"
 _MARK = "This data is synthetic. Scores on it say nothing about the real benchmark.\nWritten by:\n"
 
 
 def write_config(folder: Path) -> None:
     """Write `harness.toml`, unless an earlier demo has; the user may have edited that one."""
+    if folder.is_file():
+        raise HarnessError(f"{folder} is a file. Give the demo a folder of its own.")
     path = folder / CONFIG
     if path.exists():
         if not read_text(path).startswith(_HEADER.strip()):
@@ -28,7 +31,7 @@ def write_config(folder: Path) -> None:
         "data": {entry.dataset: f"data/{entry.dataset}" for entry in registry.benchmarks().values() if entry.demo},
         "models": {entry.name: entry.small for entry in registry.models().values() if entry.small},
     }
-    write_bytes(path, (_HEADER + tomli_w.dumps(config)).encode())
+    write_bytes(path, (_HEADER + _WARNING + tomli_w.dumps(config)).encode())
 
 
 def write_part(part: DemoPart, folder: Path, tiny: bool = False) -> None:
