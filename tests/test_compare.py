@@ -138,6 +138,16 @@ def test_settings_pick_a_variant(data, cli):
     assert "No run of model" in cli("compare", "model k=4", "model k=5").err
 
 
+def test_a_name_means_its_runs_that_the_others_can_meet(data, cli):
+    scored(data, "wide", right(0.9))
+    expected = scored(data, "wide", right(0.6), protocol="published").metrics["accuracy"]
+    scored(data, "narrow", right(0.5), protocol="published")
+    assert harness.compare("wide", "narrow").comparisons[0].score_a == expected
+    scored(data, "narrow", right(0.5))
+    assert "wide protocol=published" in cli("compare", "wide", "narrow").err
+    assert harness.compare("wide protocol=published", "narrow").comparisons[0].score_a == expected
+
+
 def test_what_cannot_be_compared_is_refused(data, cli):
     scored(data, "base", right(0.5))
     scored(data, "other-protocol", right(0.5), protocol="published")

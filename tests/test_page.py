@@ -84,6 +84,7 @@ def test_the_page_in_a_browser(workspace, visit):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.get_by_role("button", name="indirect/test · published figures").click()
     assert names(page)[0] == "MFAS"
+    assert page.locator("#types tbody .name").first.inner_text().split() == ["MFAS", "cited"]
 
 
 def test_every_published_board_opens(workspace, visit):

@@ -45,6 +45,11 @@ def test_the_committed_tables_are_current(workspace):
     harness.table().check(Path(__file__).parents[1] / "results")
 
 
+def test_a_folder_without_runs_is_named(workspace, cli):
+    result = cli("table", "--format", "tex")
+    assert (str(workspace / "runs") in result.err, r"\toprule" in result.out) == (True, True)
+
+
 def test_every_published_row_is_cited(workspace):
     frame = harness.table().frame
     assert set(frame["origin"]) == {"cited", "cited only"}

@@ -8,7 +8,6 @@ import typer
 
 import harness
 from harness.cli.options import Json, Runs, print_json
-from harness.errors import UsageError
 
 app = typer.Typer()
 
@@ -16,9 +15,9 @@ Names = Annotated[
     list[str] | None,
     typer.Argument(metavar="[RUN]...", help="Run folders or model names. [default: all]", show_default=False),
 ]
-OnBenchmark = Annotated[str | None, typer.Option(help="Only runs on this benchmark.")]
-OnSplit = Annotated[str | None, typer.Option(help="Only runs on this split.")]
-OnProtocol = Annotated[str | None, typer.Option(help="Only runs under this protocol.")]
+OnBenchmark = Annotated[str | None, typer.Option(metavar="B", help="Only runs on this benchmark.")]
+OnSplit = Annotated[str | None, typer.Option(metavar="S", help="Only runs on this split.")]
+OnProtocol = Annotated[str | None, typer.Option(metavar="P", help="Only runs under this protocol.")]
 Cited = Annotated[bool, typer.Option(help="Show the published rows too.")]
 
 
@@ -31,7 +30,7 @@ def compare(
     benchmark: OnBenchmark = None,
     split: OnSplit = None,
     protocol: OnProtocol = None,
-    metric: Annotated[str | None, typer.Option(help="Test only this metric.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Test only this metric.")] = None,
     slices: Annotated[bool, typer.Option("--slices", help="Show question types for more than two runs too.")] = False,
     runs: Runs = None,
     as_json: Json = False,
@@ -48,16 +47,19 @@ def compare(
 def table(
     names: Names = None,
     format: Annotated[
-        str | None, typer.Option(help="markdown, latex, csv or text. [default: text on a terminal, else markdown]")
+        str | None,
+        typer.Option(metavar="F", help="markdown, latex, csv or text. [default: text on a terminal, else markdown]"),
     ] = None,
-    layout: Annotated[str | None, typer.Option(help="main, ablation or slices. [default: all]")] = None,
+    layout: Annotated[str | None, typer.Option(metavar="L", help="main, ablation or slices. [default: all]")] = None,
     benchmark: OnBenchmark = None,
     split: OnSplit = None,
     protocol: OnProtocol = None,
     cited: Cited = True,
     ours: Annotated[str | None, typer.Option(metavar="ROW", help="Whose lead to show. [default: your best]")] = None,
-    out: Annotated[Path | None, typer.Option(help="Write to this file, or every format into this folder.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Fail if --out is stale. [default: results]")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write to this file, or every format into this folder.")
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Fail if --out, or else results/, is stale.")] = False,
     runs: Runs = None,
     as_json: Json = False,
 ) -> None:
@@ -88,9 +90,9 @@ def table(
 @app.command()
 def report(
     names: Names = None,
-    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     frames: Annotated[bool, typer.Option("--frames", help="Embed what the models saw: licensed data.")] = False,
-    samples: Annotated[int, typer.Option(help="How many samples of each split show their frames.")] = 24,
+    samples: Annotated[int, typer.Option(metavar="N", help="How many samples of each split show their frames.")] = 24,
     benchmark: OnBenchmark = None,
     split: OnSplit = None,
     protocol: OnProtocol = None,
@@ -107,11 +109,13 @@ def report(
 @app.command()
 def snapshot(
     update: Annotated[bool, typer.Option("--update", help="Rewrite the committed values.")] = False,
-    file: Annotated[Path, typer.Option(help="The committed values.")] = Path("results/snapshot.json"),
+    file: Annotated[Path, typer.Option("--file", metavar="FILE", help="The committed values.")] = Path(
+        "results/snapshot.json"
+    ),
     registered: Annotated[
         bool, typer.Option("--registered", help="Make a new file cover every registered model, not your runs.")
     ] = False,
-    model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="M", help="Only this model.")] = None,
     benchmark: OnBenchmark = None,
     runs: Runs = None,
     as_json: Json = False,
@@ -123,20 +127,6 @@ def snapshot(
     else:
         typer.echo(drift)
     raise typer.Exit(0 if drift.holds else 1)
-
-
-@app.command()
-def attach(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="The test run that you submitted.")],
-    scores: Annotated[list[str], typer.Argument(metavar="METRIC=VALUE...", help="Such as map=57.52.")],
-    benchmark: OnBenchmark = None,
-    runs: Runs = None,
-) -> None:
-    """Keep a challenge server's score with a test run, for the tables."""
-    if not all("=" in score for score in scores):
-        raise UsageError("Write each score as metric=value, such as map=57.52.")
-    given = {name: value for name, _, value in (score.partition("=") for score in scores)}
-    typer.echo(f"Attached to {harness.attach(run, given, benchmark=benchmark, runs=runs).folder}")
 
 
 def _done(what: str, files: list[Path], as_json: bool) -> None:

@@ -14,7 +14,7 @@ from tabulate import tabulate
 from harness.errors import HarnessError, UsageError, first_few, unknown
 from harness.metrics.base import Metric
 from harness.reporting import wording
-from harness.runs.find import conditions, find, labels
+from harness.runs.find import conditions, find_each, labels
 from harness.runs.record import Run
 from harness.stats.inference import FEW_RECORDINGS, LEVEL, least_p
 from harness.stats.method import Column, Contest, Method, contests
@@ -174,7 +174,7 @@ def compare(
     if len(names) < 2:
         raise UsageError("Give two or more runs or model names to compare.")
     root = Workspace.open(runs).runs
-    groups = [find(name, root, benchmark=benchmark, split=split, protocol=protocol) for name in names]
+    groups = find_each(names, root, benchmark, split, protocol)
     methods = [Method(group) for group in groups]
     labelled = zip(names, labels([method.record for method in methods]), strict=True)
     shown = [label if isinstance(name, Run) else str(name) for name, label in labelled]

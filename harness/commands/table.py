@@ -30,9 +30,7 @@ class Tables:
 
     def render(self, format: str = "markdown") -> str:
         """As `text`, `markdown`, `latex` or `csv`."""
-        if format not in formats.WRITERS:
-            raise unknown("format", format, formats.WRITERS)
-        return formats.WRITERS[format](self.tables)
+        return formats.WRITERS[formats.named(format)](self.tables)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -64,12 +62,11 @@ class Tables:
 
     def _files(self, out: Path, format: str | None) -> dict[Path, str]:
         if out.is_dir() or not out.suffix:
-            chosen = [format] if format else formats.SUFFIXES
+            chosen = [formats.named(format)] if format else formats.SUFFIXES
             return {out / f"tables{formats.SUFFIXES.get(name, '.txt')}": self.render(name) for name in chosen}
-        format = format or {suffix: name for name, suffix in formats.SUFFIXES.items()}.get(out.suffix.lower())
-        if format is None:
+        if not format and out.suffix.lower() not in formats.SUFFIXES.values():
             raise UsageError(f"Which format is {out} in? Give --format, or end its name in .md, .tex or .csv.")
-        return {out: self.render(format)}
+        return {out: self.render(format or out.suffix)}
 
     def __repr__(self) -> str:
         return self.render("text").rstrip()
@@ -136,4 +133,6 @@ def chosen_boards(
             f"There are no scores to show: no run in {root} fits. "
             "Check --benchmark, --split and --protocol, or start with `harness run`."
         )
+    if not selected:
+        notice(f"No run in {root.resolve()} fits, so there are only published figures.")
     return chosen

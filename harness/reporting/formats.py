@@ -11,6 +11,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from harness.errors import unknown
 from harness.reporting.grid import Cell, Table
 
 SUFFIXES = {"markdown": ".md", "latex": ".tex", "csv": ".csv"}
@@ -36,6 +37,15 @@ _LATEX = {
     "\N{EN DASH}": "--",
 }
 _LATEX_LETTER = re.compile("[ßøØæÆœŒłŁ]|[a-zA-Z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
+
+
+def named(format: str) -> str:
+    """A format's name, given that or its suffix."""
+    word = format.lower().removeprefix(".")
+    name = next((name for name, suffix in SUFFIXES.items() if suffix == f".{word}"), word)
+    if name not in WRITERS:
+        raise unknown("format", format, WRITERS)
+    return name
 
 
 def one_line(text: str) -> str:

@@ -89,24 +89,42 @@ def find(
     protocol: str | None = None,
 ) -> list[Run]:
     """A run's folder, or a model name that stands for its runs over seeds. An ambiguous name is refused."""
-    named = _named(name, root)
-    if _folder(name, root):
-        return named
-    groups = group_by_seed(run for run in named if matches(run.record, benchmark, split, protocol))
-    if not groups:
-        raise UsageError(f"{name} has no finished run on that benchmark, split and protocol in {root}.")
-    if len(groups) > 1:
-        records = [group[0].record for group in groups]
-        placed = told_apart([record.model for record in records], [conditions(record) for record in records])
-        listed = "".join(
-            f"\n  {group[0].folder}  {group[0].record.created.astimezone():%Y-%m-%d %H:%M}  {label}"
-            for group, label in zip(groups, labels(records, placed), strict=True)
-        )
-        raise UsageError(
-            f"{name} stands for runs that differ in more than the seed. Give a folder, add settings as in "
-            f"'{name} key=value', use --benchmark, --split or --protocol, or delete what is out of date:{listed}"
-        )
-    return groups[0]
+    return find_each([name], root, benchmark, split, protocol)[0]
+
+
+def find_each(
+    names: Sequence[str | Path | Run], root: Path, benchmark: str | None, split: str | None, protocol: str | None
+) -> list[list[Run]]:
+    """As `find`, where a name is taken to mean its runs under the conditions that all the names share."""
+    meanings = []
+    for name in names:
+        named = _named(name, root)
+        fitting = (run for run in named if matches(run.record, benchmark, split, protocol))
+        meanings.append([named] if _folder(name, root) else group_by_seed(fitting))
+        if not meanings[-1]:
+            raise UsageError(f"{name} has no finished run on that benchmark, split and protocol in {root}.")
+    shared = set.intersection(*({digest(conditions(group[0].record)) for group in groups} for groups in meanings))
+    return [
+        _only(name, [group for group in groups if digest(conditions(group[0].record)) in shared] or groups)
+        for name, groups in zip(names, meanings, strict=True)
+    ]
+
+
+def _only(name: str | Path | Run, groups: Sequence[list[Run]]) -> list[Run]:
+    if len(groups) == 1:
+        return groups[0]
+    records = [group[0].record for group in groups]
+    names = [record.model for record in records]
+    for keys in (("benchmark",), ("split", "protocol", "edition", "synthetic"), ("annotations",)):
+        names = told_apart(names, [{key: conditions(record)[key] for key in keys} for record in records])
+    listed = "".join(
+        f"\n  {group[0].folder}  {group[0].record.created.astimezone():%Y-%m-%d %H:%M}  {label}"
+        for group, label in zip(groups, labels(records, names), strict=True)
+    )
+    raise UsageError(
+        f"{name} stands for runs that differ in more than the seed. Give a folder or a longer name from this list, "
+        f"narrow it down with --benchmark, --split or --protocol, or delete what is out of date:{listed}"
+    )
 
 
 def select(
@@ -133,7 +151,7 @@ def _named(name: str | Path | Run, root: Path) -> list[Run]:
     runs = all_runs(root)
     if not runs:
         raise HarnessError(
-            f"{name} is not a run's folder, and {root} holds no finished runs. Start with `harness run`."
+            f"{name} is not a run's folder, and {root.resolve()} holds no finished runs. Start with `harness run`."
         )
     models = dict.fromkeys(run.record.model for run in runs)
     model, *pairs = [str(name)] if str(name) in models else re.split(r" +(?=\w+=)", str(name))
@@ -211,4 +229,4 @@ def differences(variants: list[dict[str, Any]]) -> list[str]:
 def _pair(key: str, value: Any) -> str:
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     is_hash = len(text) == 32 and set(text) <= set("0123456789abcdef")
-    return f"{key}={text[:8] if is_hash else text or None}"
+    return f"{key}={text[:8] if is_hash else text}"

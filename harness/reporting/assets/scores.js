@@ -2,6 +2,7 @@ const COLOURS = ["#3b6fe0", "#e07b26", "#1a9e77", "#c8418f", "#7d5bd0", "#1aa3c4
 
 const figure = (score) => h("span", { class: `place-${score.place}` }, score.text);
 const nameOf = (entry) => [entry.label, ...entry.traits].join(" · ");
+const originOf = (entry) => h("span", { class: `tag ${entry.origin}` }, entry.origin);
 
 // Best first; a row without the score comes last either way.
 function ordered(board, column = 0, reversed = false) {
@@ -37,7 +38,7 @@ function leaderboard(board, id, title) {
       const score = entry.scores[column];
       return h("tr", { class: entry.measured ? "measured" : "given" },
         ranked && h("td", { class: "rank" }, score?.rank),
-        h("th", { class: "name" }, h("b", {}, nameOf(entry)), " ", h("span", { class: `tag ${entry.origin}` }, entry.origin),
+        h("th", { class: "name" }, h("b", {}, nameOf(entry)), " ", originOf(entry),
           entry.unreadable > 0 && h("span", { class: "tag unreadable" }, `${thousands(entry.unreadable)} unreadable`),
           h("small", {}, details.filter(Boolean).join(" · "))),
         cells[0], h("td", { class: "plot", title: score?.range }, h("div", {}, plot(score))),
@@ -72,7 +73,7 @@ function heatMap(board) {
     h("tr", {}, h("th", { class: "name" }), groups.map(({ heading, span }) => h("th", { colspan: span, class: heading && "group" }, heading))),
     h("tr", {}, h("th", { class: "name" }), board.slices.map(({ name }) => h("th", {}, name))),
   ];
-  const rows = entries.map((entry) => h("tr", {}, h("th", { class: "name" }, nameOf(entry)), entry.slices.map(cell)));
+  const rows = entries.map((entry) => h("tr", {}, h("th", { class: "name" }, nameOf(entry), entry.measured ? null : [" ", originOf(entry)]), entry.slices.map(cell)));
   return card("types", "By question type", `${board.columns[0].name}; deeper is better.`, grid("heat", head, h("tbody", {}, rows)));
 }
 
