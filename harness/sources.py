@@ -62,8 +62,10 @@ def _forget_outdated(sources: dict[str, Source]) -> bool:
     if all(_beside.get(name, source) == source for name, source in sources.items()):
         return False
     for name in sources.keys() & _beside.keys():
-        if getattr(sys.modules.get(name), "__file__", None) == str(_beside.pop(name).file):
+        if getattr(sys.modules.get(name), "__file__", None) == str(_beside[name].file):
             del sys.modules[name]
+            package, _, child = name.rpartition(".")
+            getattr(sys.modules.get(package), "__dict__", {}).pop(child, None)
     return True
 
 
@@ -74,9 +76,10 @@ def _look_beside(path: Path, sources: dict[str, Source]) -> None:
         _folders[:] = dict.fromkeys([folder, *_folders])
         sys.path[:] = others + _folders
     importlib.invalidate_caches()
+    # A package that someone else has imported, such as ours, is never unloaded.
+    imported = sys.modules.keys() - {name.partition(".")[0] for name in _beside}
     for name, source in sources.items():
-        package = name.partition(".")[0]
-        if package in _beside or package not in sys.modules:
+        if name.partition(".")[0] not in imported:
             _beside[name] = source
 
 

@@ -148,3 +148,21 @@ def test_two_ranks_train_as_one_does(egotaskqa):
     out = finish(start([*HARNESS, *TRAIN, "--runs", "two", "--gpus", "2", "--device", "cpu"]))
     found = read_weights(Path(json.loads(out)["checkpoint"]))
     torch.testing.assert_close(found, read_weights(expected.path), atol=1e-4, rtol=1e-3)
+
+
+def test_ranks_validate_the_model_that_is_saved(egotaskqa):
+    command = ["train", "--model", "toy.py:Normed", "--split", "indirect", "--gpus", "2", "--device", "cpu"]
+    finish(start([*HARNESS, *command]))
+    assert Path("validated-0").read_text() == Path("validated-1").read_text()
+
+
+def test_ranks_save_when_their_launcher_is_told_to_stop(egotaskqa):
+    process = start([*HARNESS, *TRAIN, "--gpus", "2", "--device", "cpu"], TOY_SLEEP="0.2")
+    wait_until(lambda: epochs_saved("runs"), process)
+    process.terminate()
+    out, err = process.communicate(timeout=600)
+    assert (process.returncode, out) == (1, "")
+    assert "and saved" in err
+    assert "Traceback" not in err
+    resumed = harness.train(TOY, "indirect", settings={"epochs": 8})
+    assert resumed.history["step"].tolist() == list(range(5, 41, 5))

@@ -104,13 +104,22 @@ def test_an_official_checkpoint_picks_the_question_set_of_its_answer_list(egotas
     for family in ("direct", "indirect"):
         questions = json.loads((larger / family / "train_qas.json").read_text())
         write(larger / family, train=[*questions, questions[0] | {"question_id": 999}])
-    (larger / "indirect/answer_set.txt").write_text("".join(f"a{i}\r\n" for i in range(len(weights["head.3.bias"]))))
+    (larger / "indirect/answer_set.txt").write_text("".join(f"a{i}\r" for i in range(len(weights["head.3.bias"]))))
     run = harness.run("mfas", "indirect", checkpoint="official.tar")
     assert run.record.edition.startswith("85-questions")
     assert all(line.prediction.startswith("a") and line.prediction[1:].isdigit() for line in run.lines)
 
 
-@pytest.mark.parametrize("layout", ["zip", "windows", "nested"])
+def test_a_pretrained_file_is_sent_to_init(egotaskqa, cli):
+    for path in egotaskqa.rglob("answer_set.txt"):
+        path.unlink()
+    torch.save({"state_dict": {"norm.weight": torch.ones(64)}}, "EgoVLPv2.pth")
+    result = cli("run", "--model", "mfas", "--split", "indirect", "--checkpoint", "EgoVLPv2.pth")
+    assert result.code == 1
+    assert "harness train --init" in result.err
+
+
+@pytest.mark.parametrize("layout", ["zip", "windows", "twice", "nested"])
 def test_videos_are_found_as_they_were_downloaded(layout, egotaskqa):
     checkpoint = harness.train("toy.py:Toy", "indirect")
     expected = harness.run("toy.py:Toy", "indirect").lines
@@ -123,6 +132,9 @@ def test_videos_are_found_as_they_were_downloaded(layout, egotaskqa):
     elif layout == "windows":
         for path in list(videos.iterdir()):
             path.rename(path.with_name(path.name.replace("|", "_")))
+    elif layout == "twice":
+        shutil.move(videos.rename("moved"), egotaskqa / "outer/qa_videos")
+        (egotaskqa / "outer").rename(videos)
     else:
         (egotaskqa / "Data").mkdir()
         (egotaskqa / "qa").rename(egotaskqa / "Data/qa")

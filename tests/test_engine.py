@@ -1,8 +1,11 @@
 """The loops' promises: shared work is done once, and memory, overflow and settings never change a result."""
 
+import gc
 import json
 import math
 import random
+import signal
+import weakref
 from collections import Counter
 from pathlib import Path
 from typing import ClassVar
@@ -23,6 +26,7 @@ from harness.engine.runtime import Runtime
 from harness.engine.weights import read_weights
 from harness.media.store import MediaStore
 from harness.media.view import View
+from harness.metrics.base import Ratio
 from harness.model import Model
 from harness.samples import Prediction, Query, Sample, Unit
 from harness.settings import Recipe, Settings
@@ -120,13 +124,34 @@ def test_run_takes_each_seed_and_asks_when_settings_differ(egotaskqa, cli):
     assert "--set frames=4" in cli("run", "--model", TOY, "--split", "indirect", "--set", "frames=4").err
 
 
-def test_training_keeps_the_epoch_that_validates_best(egotaskqa):
-    checkpoint = harness.train(TOY, "indirect", settings={"epochs": 8, "learning_rate": 0.3, "schedule": "constant"})
-    scores = list(checkpoint.history["metrics.accuracy"])
-    assert len(set(scores)) > 1
-    assert scores[checkpoint.info.epoch - 1] == max(scores) == harness.run(TOY, "indirect/val").metrics["accuracy"]
-    assert list(checkpoint.path.parent.glob("tensorboard/events.*"))
-    assert len(harness.train(TOY, "indirect", settings={"epochs": 9, "learning_rate": 0, "patience": 2}).history) == 3
+def test_training_keeps_the_epoch_that_validates_best(egotaskqa, monkeypatch):
+    def train(epochs, **settings):
+        return harness.train(
+            TOY, "indirect", settings={"epochs": epochs, "schedule": "constant", "warmup": 0} | settings
+        )
+
+    after_three = train(3)
+    kept = after_three.info.epoch
+    assert after_three.history["metrics.accuracy"][kept - 1] == harness.run(TOY, "indirect/val").metrics["accuracy"]
+    assert list(after_three.path.parent.glob("tensorboard/events.*"))
+
+    scores = iter([10, 30, 20, 30, 20, 10, 20, 30, 40])
+    monkeypatch.setattr(Ratio, "of_sums", lambda *_: next(scores))
+    stopped = train(9, patience=3)
+    assert (len(stopped.history), stopped.info.epoch, stopped.info.metrics) == (5, 4, {"accuracy": 30})
+    torch.testing.assert_close(read_weights(stopped.path), read_weights(train(4).path), atol=0, rtol=0)
+
+
+def test_the_api_leaves_the_callers_state_alone(egotaskqa):
+    def state():
+        handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+        return torch.get_rng_state().tolist(), random.getstate(), handlers, gc.get_threshold(), torch.is_grad_enabled()
+
+    gc.set_threshold(700)
+    before = state()
+    harness.train(TOY, "indirect", settings={"epochs": np.int64(1)})
+    harness.score(harness.run(TOY, "indirect"))
+    assert state() == before
 
 
 def test_the_schedule_is_the_official_one():
@@ -168,8 +193,13 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_nothing(egotaskqa, 
     answers = [line.prediction for line in harness.run(TOY, "indirect").lines]
     room = 2
 
+    failed = weakref.WeakSet()
+
     def cramped(logits):
+        assert not failed, "the pass that ran out of memory still holds its tensors"
         if len(logits) > room:
+            logits.cycle = logits
+            failed.add(logits)
             raise torch.OutOfMemoryError
         return logits
 
@@ -179,6 +209,9 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_nothing(egotaskqa, 
     assert [line.prediction for line in harness.run(TOY, "indirect", runs="cramped").lines] == answers
     room = 0
     with pytest.raises(harness.HarnessError, match="One sample does not fit"):
+        harness.run(TOY, "indirect/val")
+    monkeypatch.setattr(Model, "to", lambda *_: cramped(torch.ones(1)))
+    with pytest.raises(harness.HarnessError, match="The model does not fit"):
         harness.run(TOY, "indirect/val")
 
 

@@ -2,19 +2,24 @@
 
 import argparse
 import errno
+import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 import harness
 from harness import registry
+from harness.benchmarks.egotaskqa import EgoTaskQA
 from harness.engine.weights import read_weights
 from harness.media.cache import Cache
 from harness.runs.record import Run
@@ -75,6 +80,63 @@ def test_unreadable_samples_count_as_wrong_only_on_request(trained, video, cli):
     assert (result["n"], result["unreadable"], result["metrics"]["accuracy"]) == (14, 7, 100 * right / 14)
     assert "Unreadable samples are scored as wrong" in cli("table").out
     assert cli(*RUN).code == 1
+
+
+def test_a_submission_cannot_do_without_unreadable_samples(trained, video, cli, monkeypatch):
+    read = EgoTaskQA.read
+    monkeypatch.setattr(EgoTaskQA, "read", lambda *given: [replace(each, target=None) for each in read(*given)])
+    video.unlink()
+    result = cli(*RUN, "--unreadable-as-wrong")
+    assert result.code == 1
+    assert "no submission" in result.err
+    assert "--unreadable-as-wrong" not in result.err
+
+
+def test_a_stop_during_validation_saves_at_once(trained, cli, monkeypatch):
+    toy, batches = registry.model(TOY).load(), []
+    predict = toy.predict
+
+    def signalled(*arguments):
+        batches.append(signal.raise_signal(signal.SIGTERM))
+        return predict(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(toy, "predict", signalled)
+        with pytest.raises(harness.HarnessError, match="Stopped at step 5 and saved"):
+            harness.train(TOY, "indirect", runs="stopped")
+    assert len(batches) == 1
+    assert "Not resuming" in cli("train", *RUN[1:], "--runs", "stopped", "--set", "epochs=1").err
+    resumed = harness.train(TOY, "indirect", runs="stopped")
+    torch.testing.assert_close(read_weights(resumed.path), read_weights(trained.path), atol=0, rtol=0)
+
+
+def test_a_death_at_any_rename_loses_nothing_and_leaves_nothing(egotaskqa, monkeypatch):
+    """Every file is written by a rename, so these are all the states that a kill can leave on disk."""
+
+    def job(runs):
+        checkpoint = harness.train(TOY, "indirect", settings={"epochs": 2}, runs=runs)
+        return checkpoint.path, harness.run(TOY, "indirect", runs=runs).lines
+
+    def die_at_zero(source, target):
+        nonlocal left
+        shutil.copy(source, source.with_name(".killed.tmp.pt"))
+        rename(source, target)
+        if (left := left - 1) == 0:
+            raise SystemExit
+
+    rename, (weights, lines) = Path.replace, job("whole")
+    for moment in itertools.count(1):
+        left = moment
+        with monkeypatch.context() as patch, suppress(SystemExit):
+            patch.setattr(Path, "replace", die_at_zero)
+            job(f"killed{moment}")
+        if left:
+            break
+        resumed, again = job(f"killed{moment}")
+        torch.testing.assert_close(read_weights(resumed), read_weights(weights), atol=0, rtol=0)
+        assert again == lines
+        assert {path.name for path in resumed.parent.iterdir()} == {"model.safetensors", "history.jsonl", "tensorboard"}
+    assert moment > 10
 
 
 def test_training_names_a_bad_video_before_its_first_step(egotaskqa, cli):
@@ -149,7 +211,8 @@ def test_a_bad_checkpoint_is_refused_with_the_cause(write, message, trained, cli
 @pytest.mark.parametrize("zipped", [True, False])
 def test_the_bookkeeping_in_official_files_is_passed_over(zipped, tmp_path):
     extras = {"args": argparse.Namespace(lr=1), "mAP": np.float64(0.5), "folder": tmp_path, "curve": np.ones(3)}
-    content = {"optimizer_state_dict": {"a": torch.ones(1)}, "state_dict": {"module.w": torch.ones(2)}, **extras}
+    others = {f"{kind}_state_dict": {"a": torch.ones(1)} for kind in ("optimizer", "lr_scheduler", "ema")}
+    content = {**others, "state_dict": {"module.w": torch.ones(2)}, **extras}
     torch.save(content, tmp_path / "official.pth", _use_new_zipfile_serialization=zipped)
     torch.testing.assert_close(read_weights(tmp_path / "official.pth"), {"w": torch.ones(2)})
 
@@ -221,8 +284,24 @@ def test_two_commands_in_one_workspace_make_one_run(trained):
     assert len(predictions_in()) == 14
 
 
-def test_a_wrong_configuration_is_named(workspace, cli):
-    configure("cache_size = 3")
-    result = cli("cache")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("cache_size = 3", "harness.toml: Object contains unknown field `cache_size`"),
+        ("decode_timeout = inf", "decode_timeout"),
+        ("[models.MFAS]\nepochs = 1", "did you mean [models.mfas] by [models.MFAS]?"),
+        ("[models.mfas.egotaskq]\nepochs = 1", "did you mean [models.mfas.egotaskqa]"),
+    ],
+)
+def test_a_wrong_configuration_is_named(text, message, egotaskqa, cli):
+    Path("harness.toml").write_text(text)
+    result = cli("train", "--model", "mfas", "--split", "indirect", "--data", egotaskqa)
     assert result.code == 1
-    assert "harness.toml: Object contains unknown field `cache_size`" in result.err
+    assert message in result.err
+
+
+def test_a_fault_in_a_users_file_keeps_its_traceback(egotaskqa):
+    Path("broken.py").write_text("import toy\n\nclass Broken(")
+    with pytest.raises(SyntaxError) as caught:
+        harness.run("broken.py:Broken", "indirect")
+    assert (Path(caught.value.filename).name, caught.value.lineno) == ("broken.py", 3)

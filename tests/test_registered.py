@@ -12,7 +12,7 @@ from harness.workspace import Workspace
 PAIRS = [
     pytest.param(entry.name, benchmark, marks=[pytest.mark.slow] if number else [], id=f"{entry.name}-{benchmark}")
     for entry in registry.models().values()
-    if entry.target and not entry.name.endswith(":")
+    if not entry.name.endswith(":")
     for number, benchmark in enumerate(entry.benchmarks)
 ]
 
@@ -68,13 +68,26 @@ def test_list_names_everything(cli):
     assert list(harness.list("benchmarks")["name"]) == list(registry.benchmarks())
 
 
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "harness", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    return result, imported
+
+
 @pytest.mark.parametrize("arguments", [["list"], ["--help"], ["run", "--help"]])
 def test_list_and_help_import_nothing_heavy(arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "harness", *arguments]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "typer" in imported
+    result, imported = imported_by(*arguments)
+    assert result.returncode == 0
     assert not imported & {"torch", "numpy", "pandas", "transformers"}
+
+
+@pytest.mark.parametrize("command", ["run", "train"])
+def test_missing_data_is_reported_before_torch_is_imported(command, tmp_path):
+    result, imported = imported_by(command, "--model", "mfas", "--split", "indirect", "--data", tmp_path)
+    assert "No EgoTaskQA questions" in result.stderr
+    assert "torch" not in imported
 
 
 def test_a_mistyped_name_gets_a_suggestion(workspace, cli):

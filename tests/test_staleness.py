@@ -1,5 +1,6 @@
 """Whatever changes a result also changes which run, checkpoint or cache entry is used."""
 
+import importlib
 import json
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import torch
 
 import harness
+from harness.hashing import code_digest
 from harness.runs.record import Run
 from tests import parity
 
@@ -82,11 +84,25 @@ def test_a_model_that_is_built_from_a_trained_one_has_seen_what_that_has(egotask
         harness.run("fixed.py:Fixed", "indirect")
 
 
-def test_a_module_beside_the_models_file(egotaskqa):
-    Path("fixed.py").write_text("from beside_fixed import ANSWER" + FIXED.format("pass", "ANSWER"))
-    for answer in ("yes", "no", "yes"):
-        Path("beside_fixed.py").write_text(f"ANSWER = {answer!r}")
-        assert answers(harness.run("fixed.py:Fixed", "indirect")) == {answer}
+@pytest.mark.parametrize("module", ["beside", "kit.beside"])
+def test_a_module_beside_the_models_file(module, egotaskqa):
+    statement = "from kit import beside" if "." in module else "import beside"
+    for folder, answer in [("a", "yes"), ("a", "no"), ("a", "yes"), ("b", "cup")]:
+        path = Path(folder, *module.split(".")).with_suffix(".py")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"ANSWER = {answer!r}")
+        Path(folder, "fixed.py").write_text(statement + FIXED.format("pass", "beside.ANSWER"))
+        assert answers(harness.run(f"{folder}/fixed.py:Fixed", "indirect")) == {answer}
+
+
+def test_an_edit_to_an_imported_module_counts_once_python_has_loaded_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited.py").write_text("def f(): return 1")
+    module = importlib.import_module("edited")
+    before = code_digest(module.f)
+    (tmp_path / "edited.py").write_text("def f(): return 22")
+    assert code_digest(module.f) == before
+    assert code_digest(importlib.reload(module).f) != before
 
 
 def test_a_users_view_inside_one_of_ours(egotaskqa):

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -49,6 +50,23 @@ class Toy(AnswerClassifier):
             os.kill(os.getpid(), signal.SIGKILL)
         text = torch.cat([self.letters(torch.tensor([list(query.text.encode())])) for query in queries])
         return self.head(stack(encoded)[:, 0] + self.settings.sign * text)
+
+
+class Normed(Toy):
+    """Its start depends on the process, and its running statistics on what each rank has seen."""
+
+    def __init__(self, settings, assets):
+        super().__init__(settings, assets)
+        self.norm = nn.BatchNorm1d(48)
+        nn.init.constant_(self.norm.bias, int(os.environ.get("RANK", 0)))
+
+    def encode(self, units):
+        return self.video(self.norm(units["frames"].flatten(0, 1).flatten(1)).view(len(units["frames"]), -1))
+
+    def predict(self, encoded, queries):
+        with Path(f"validated-{os.environ.get('RANK')}").open("w") as file:
+            print(self.norm.state_dict(), file=file)
+        return super().predict(encoded, queries)
 
 
 class Troubled(Frames, frozen=True):

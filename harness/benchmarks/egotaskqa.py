@@ -128,7 +128,7 @@ class EgoTaskQA(OpenQuestions):
         if split.endswith("train"):
             return set()
         known = files.answer_list(split)
-        if known is None:
+        if not known:
             counts = Counter(fold(each.answer) for each in read_questions(self._file(self.sibling(split, "train"))))
             known = [answer for answer, _ in counts.most_common(4000)]
         # The list is in lower case and the answer is looked up as it stands, so every capitalised one is lost.

@@ -57,7 +57,7 @@ class QuestionSet:
     def answer_list(self, split: str) -> list[str] | None:
         """The line numbers are the classes of official checkpoints and encoded labels."""
         path = self.folder / split.partition("/")[0] / "answer_set.txt"
-        return [line.strip() for line in read_text(path).rstrip().split("\n")] if path.is_file() else None
+        return [line.strip() for line in read_text(path).rstrip().splitlines()] if path.is_file() else None
 
     def identify(self) -> tuple[int, str]:
         """Its size and name. Archives differ in what a folder name holds, so the name comes from the content."""

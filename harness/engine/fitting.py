@@ -12,7 +12,7 @@ from harness.console import notice
 from harness.engine.checkpoint import FILE, Checkpoint, Info, merge_seen, origin, refuse_if_seen
 from harness.engine.feed import Feed, files_of, plain_views
 from harness.engine.models import Loaded, ModelSource, model_code
-from harness.engine.runtime import Runtime, seeded
+from harness.engine.runtime import Runtime, placing_weights, seeded
 from harness.engine.train import STATE, Training, saved_precision
 from harness.errors import HarnessError, UsageError
 from harness.files import remove_scratch, slug, to_builtins
@@ -103,9 +103,13 @@ class Fitting:
         return True
 
     def _train(self, model: Model, info: Info, folder: Path, samples: Sequence[Sample], val: Sequence[Sample]) -> None:
+        if self.runtime.leads and not (folder / STATE).exists():
+            for state in folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{STATE}"):
+                notice(f"Not resuming {state.parent}: its settings, code or data differ, or the data was copied.")
         info.precision = saved_precision(folder) or info.precision
         runtime = replace(self.runtime, precision=info.precision)
-        runtime.share(model.to(runtime.device))
+        with placing_weights():
+            runtime.share(model.to(runtime.device))
         if runtime.worth_compiling(len(samples) * model.settings.epochs) if self.compile is None else self.compile:
             model.compile_blocks()
         feed = Feed(model, MediaStore(self.source.workspace, runtime.local_ranks), runtime)

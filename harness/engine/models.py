@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 from harness import registry
 from harness.engine.checkpoint import Checkpoint, Info, Seen, merge_seen, trained_in
 from harness.engine.feed import plain_views
-from harness.engine.runtime import seeded
+from harness.engine.runtime import placing_weights, seeded
 from harness.engine.trust import refuse_unnamed_code
 from harness.engine.weights import load_weights, read_weights, tensors_digest
 from harness.errors import HarnessError, UsageError
@@ -132,6 +132,7 @@ class ModelSource:
             "Or give one:  --checkpoint FILE (ours or an official file)"
         )
 
+    @placing_weights()
     def load(self, checkpoint: Checkpoint | None, device: torch.device, seed: int | None = None) -> Loaded:
         """A model ready to evaluate. Without a checkpoint, it must be one that has nothing to train."""
         cls = self.entry.load()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from harness.errors import UsageError, unknown
+from harness.errors import HarnessError, UsageError, unknown
 
 T = TypeVar("T")
 
@@ -116,6 +116,15 @@ def _device(name: str | None) -> torch.device:
         return torch.device("cuda", number)
     except (RuntimeError, AssertionError):
         raise UsageError(f"There is no device {name!r} here. Give cpu, or cuda on a machine with a GPU.") from None
+
+
+@contextmanager
+def placing_weights() -> Iterator[None]:
+    """Running out of memory here is not a matter of the batch size."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise HarnessError("The model does not fit in the GPU's memory. Free the GPU, or use --device cpu.") from None
 
 
 def set_seed(seed: int) -> None:
