@@ -4,6 +4,7 @@ import time
 import wave
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -52,7 +53,7 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
     write(data, True)
     write_test_set(data, 4 if device == "cpu" else 512)
     for model in ("ttm-bilstm", "lam-bilstm"):
-        common = {"data": data, "device": device}
+        common: dict[str, Any] = {"data": data, "device": device}
         checkpoint = harness.train(model, "train", runs=scratch / "runs", settings={"epochs": 1}, **common).path
         for cache in ("cold", "warm"):
             with patch.object(FaceEncoder, "forward", _counting(counts := [])):

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from harness.hashing import code_digest
 from harness.media.frames import unit_length
-from harness.media.store import view_digest
 from harness.media.view import View
 from harness.model import Frozen
 from harness.samples import Unit
@@ -60,7 +59,6 @@ class _EachWindow:
 def slide(tap: Frozen, owner_class: type, span: int, stride: int) -> Frozen:
     """A tap whose tokens are those of `tap` for one window after the other."""
     views = {name: Sliding(view, span, stride) for name, view in tap.views.items()}
-    # The cache key covers only the outer function and views, so the inner ones are named here.
-    code = [code_digest(owner_class), *map(view_digest, tap.views.values())]
+    # The cache key covers only the outer function, so the inner one is named here.
     function = getattr(tap.extract, "__qualname__", None) or repr(tap.extract)
-    return Frozen(tap.module, _EachWindow(tap.extract), views, (tap.variant, code, function))
+    return Frozen(tap.module, _EachWindow(tap.extract), views, (tap.variant, code_digest(owner_class), function))

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.challenges import check_document, expectations, format_of, refusal
 from harness.errors import HarnessError, UsageError, first_few
 from harness.files import to_json, write_bytes
+from harness.memory import collecting_rarely
 from harness.runs.find import find
 from harness.runs.record import RECORD, Run
 from harness.runs.scoring import annotations_digest, is_labelled
@@ -33,6 +34,7 @@ class Exported:
         return "\n".join(lines)
 
 
+@collecting_rarely()
 def export(
     run: PathLike | Run,
     out: PathLike,

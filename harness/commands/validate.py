@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.challenges import check_file, format_of
+from harness.memory import collecting_rarely
 from harness.workspace import PathLike, Workspace
 
 
@@ -29,6 +30,7 @@ class Validation:
         return "\n  ".join([heading, *self.errors, *self.slips, *(f"Note: {note}" for note in self.notes)])
 
 
+@collecting_rarely()
 def validate(
     file: PathLike, benchmark: str, split: str = "test", *, data: PathLike | None = None, edition: str | None = None
 ) -> Validation:
