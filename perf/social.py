@@ -56,7 +56,8 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
         common: dict[str, Any] = {"data": data, "device": device}
         checkpoint = harness.train(model, "train", runs=scratch / "runs", settings={"epochs": 1}, **common).path
         for cache in ("cold", "warm"):
-            with patch.object(FaceEncoder, "forward", _counting(counts := [])):
+            counts: list[int] = []
+            with patch.object(FaceEncoder, "forward", _counting(counts)):
                 started = time.perf_counter()
                 run = harness.run(model, "test", checkpoint=checkpoint, runs=scratch / cache, **common)
             yield f"{model}, {cache} cache", run.record.n / (time.perf_counter() - started), "samples/s"
