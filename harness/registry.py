@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from harness.benchmarks.base import Benchmark
     from harness.model import Model
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,10 @@ def model(name: str) -> ModelEntry:
         return ModelEntry(name.rpartition(":")[2], name, "", {benchmark: {} for benchmark in cls.benchmarks})
     if name.endswith(".py"):
         raise UsageError(f"Name the class in the file too: --model {name}:MyModel.")
+    from harness.reporting.cited import cited_only
+
+    if name.lower() in cited_only():
+        raise UsageError(f"{name} appears only as a cited row in tables; it cannot be run here.")
     raise unknown("model", name, models())
 
 
@@ -99,6 +103,7 @@ def benchmark(name: str) -> BenchmarkEntry:
         return benchmarks()[name.lower()]
     if name.lower().endswith(TABLE_SUFFIXES) or name.startswith("datasets:"):
         source = Path(name.removeprefix("datasets:"))
+        name = name if name.startswith("datasets:") else source.as_posix()
         return BenchmarkEntry(name, "harness.benchmarks.custom:Custom", "", dataset=name, data=source)
     if ".py:" in name:
         return BenchmarkEntry(name, name, "", dataset=name.rpartition(":")[2])

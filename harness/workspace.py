@@ -57,7 +57,10 @@ class Workspace:
                     f"{path}: {error}. Its keys are {', '.join(Config.__struct_fields__)}; "
                     "write a path with backslashes in single quotes."
                 ) from None
-        return cls(folder, config, Path(runs or config.runs).expanduser())
+        runs = Path(runs or config.runs).expanduser()
+        if runs.is_file():
+            raise UsageError(f"{runs} is a file. Give a folder for the runs.")
+        return cls(folder, config, runs)
 
     @property
     def checkpoints(self) -> Path:
@@ -102,9 +105,10 @@ class Workspace:
             return cls(entry.name, entry.data, protocol, edition)
         data = data or self.data_folder(entry)
         if not data:
+            absent = "" if (self.folder / CONFIG).is_file() else f" There is no {CONFIG} in {self.folder}."
             raise HarnessError(
                 f'Where is the {entry.name} data? Give --data DIR, or put {entry.dataset} = "DIR" under [data] in '
-                f"{CONFIG}.\n{cls.source}\nTo try the harness without it, run `harness demo`."
+                f"{CONFIG}.{absent}\n{cls.source}\nTo try the harness without it, run `harness demo`."
             )
         folder = Path(data).expanduser().resolve()
         if not folder.is_dir():

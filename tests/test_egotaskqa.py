@@ -160,6 +160,22 @@ def test_the_leak_is_found_when_the_splits_number_their_questions_differently(eg
         harness.run("toy.py:Toy", "indirect", checkpoint=checkpoint)
 
 
+def test_only_the_owners_own_duplicates_are_let_through(egotaskqa):
+    folder = egotaskqa / "qa/indirect"
+    train, test = (json.loads((folder / f"{part}_qas.json").read_text()) for part in ("train", "test"))
+    write(folder, test=[*test, train[0] | {"question_id": 1000}])
+    checkpoint = harness.train("toy.py:Toy", "indirect")
+    assert harness.run("toy.py:Toy", "indirect").record.n == 15
+    write(folder, train=[train[0] | {"question": "Another?"}, *train[1:]])
+    with pytest.raises(harness.HarnessError, match="has seen 1 of the 15"):
+        harness.run("toy.py:Toy", "indirect", checkpoint=checkpoint)
+
+
+@pytest.mark.parametrize("data", [".", "data", "data/egotaskqa/qa"])
+def test_synthetic_data_is_known_from_any_folder(data, egotaskqa):
+    assert harness.run("most-likely", "indirect", data=data).record.synthetic
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

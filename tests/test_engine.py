@@ -5,6 +5,8 @@ import json
 import math
 import random
 import signal
+import sys
+import types
 import weakref
 from collections import Counter
 from pathlib import Path
@@ -213,6 +215,20 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_nothing(egotaskqa, 
     monkeypatch.setattr(Model, "to", lambda *_: cramped(torch.ones(1)))
     with pytest.raises(harness.HarnessError, match="The model does not fit"):
         harness.run(TOY, "indirect/val")
+
+
+def test_fp16_on_a_cpu_runs_an_lstm():
+    with Runtime.start("cpu", "fp16").computing():
+        assert torch.nn.LSTM(4, 4)(torch.ones(3, 2, 4))[0].isfinite().all()
+
+
+def test_a_view_from_a_notebook_is_loaded_and_never_taken_for_an_earlier_one(workspace, monkeypatch):
+    notebook = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    for value in (1, 2):
+        vars(notebook).update(View=View, np=np)
+        exec(f"class Cell(View, frozen=True):\n def load(self, unit, draw): return np.array([{value}])", vars(notebook))
+        assert MediaStore(Workspace.open()).load(notebook.Cell(), Unit(Path("a.mp4")), None) == [value]
 
 
 def test_an_overflow_is_redone_in_float32_and_never_scored(egotaskqa, monkeypatch):

@@ -90,10 +90,20 @@ def test_missing_data_is_reported_before_torch_is_imported(command, tmp_path):
     assert "torch" not in imported
 
 
-def test_a_mistyped_name_gets_a_suggestion(workspace, cli):
-    result = cli("run", "--model", "mfsa", "--split", "indirect")
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--model mfsa --split indirect", "Did you mean 'mfas'?"),
+        ("--model cmcir --split indirect", "only as a cited row"),
+        ("--model mfas --split indirekt", "Did you mean 'indirect'?"),
+        ("--model mfas --split test", "give --split direct/test or indirect/test"),
+        ("--model mfas --split direct --runs harness.toml", "is a file"),
+    ],
+)
+def test_a_mistyped_name_gets_a_suggestion(arguments, message, egotaskqa, cli):
+    result = cli("run", *arguments.split())
     assert result.code == 2
-    assert "Did you mean 'mfas'?" in result.err
+    assert message in result.err
 
 
 def test_the_api_names_a_baselines_package_that_hides_ours(tmp_path):

@@ -145,6 +145,18 @@ def test_a_run_cannot_claim_another_training_than_its_checkpoint_had(egotaskqa):
         harness.run(TOY, "indirect", checkpoint=checkpoint, settings={"epochs": 40})
 
 
+def test_a_table_whose_frames_were_edited_is_another_set_of_questions(egotaskqa):
+    Path("fixed.py").write_text(FIXED.format("pass", "'yes'"))
+    Path("q.csv").write_text("video,question,answer,start_frame\na.mp4,Who?,yes,3\n")
+    before = harness.run("fixed.py:Fixed", "test", benchmark="./q.csv")
+    edit("q.csv", ",3", ",9")
+    after = harness.run("fixed.py:Fixed", "test", benchmark="q.csv")
+    assert before.record.benchmark == after.record.benchmark
+    assert before.record.hashes["annotations"] != after.record.hashes["annotations"]
+    with pytest.raises(harness.HarnessError, match="answers other samples"):
+        harness.score(before)
+
+
 def test_a_run_that_is_scored_again_has_the_slices_of_today(egotaskqa):
     earlier = harness.run("most-likely", "indirect", protocol="published")
     path = egotaskqa / "qa/indirect/test_qas.json"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from harness.errors import HarnessError, unknown
+from harness.errors import HarnessError, UsageError, unknown
 from harness.samples import Sample
 
 if TYPE_CHECKING:
@@ -58,6 +58,14 @@ class Benchmark:
         """The question sets or versions that `data` holds, the default first."""
         return ["original"]
 
+    def location(self) -> Path:
+        """Where this edition's annotations were found, if they are searched for below `data`."""
+        return self.data
+
+    def footage(self, samples: Sequence[Sample]) -> object:
+        """What the samples show, as JSON data that is the same on any machine, where their ids do not settle that."""
+        return None
+
     def classes(self, split: str) -> Mapping[str, Sequence[str]]:
         """The label lists that ship with the data, which official checkpoints index."""
         return {}
@@ -96,7 +104,13 @@ class Benchmark:
         for candidate in (split.lower(), f"{split.lower()}/{part}"):
             if candidate in self.splits:
                 return candidate
-        raise unknown(f"split of {self.name}:", split, self.splits)
+        families = dict.fromkeys(each.partition("/")[0] for each in self.splits if "/" in each)
+        if fitting := [each for each in self.splits if each.endswith(f"/{split.lower()}")]:
+            raise UsageError(
+                f"{self.name} has several {split} splits: give --split {' or '.join(fitting)}. "
+                "If you meant another benchmark, add --benchmark."
+            )
+        raise unknown(f"split of {self.name}:", split, [*families, *self.splits])
 
     def sibling(self, split: str, part: str) -> str:
         """The train, val or test part that goes with `split`."""
@@ -123,4 +137,5 @@ class Benchmark:
     @property
     def synthetic(self) -> bool:
         """Whether the demo wrote this data, so that its scores say nothing about the real benchmark."""
-        return any((folder / SYNTHETIC_MARK).exists() for folder in (self.data, *self.data.parents[:3]))
+        place = self.location()
+        return any((folder / SYNTHETIC_MARK).exists() for folder in (place, *place.parents))

@@ -63,6 +63,9 @@ class EgoTaskQA(OpenQuestions):
     def editions(self) -> list[str]:
         return list(self._sets)
 
+    def location(self) -> Path:
+        return self._sets[self.edition].folder
+
     def classes(self, split: str) -> Mapping[str, Sequence[str]]:
         answers = self._sets[self.edition].answer_list(split)
         return {"answer": answers} if answers else {}

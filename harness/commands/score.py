@@ -36,12 +36,12 @@ def score(
     earlier = Run.open(path) if (path / RECORD).is_file() else None
     made: dict[str, Any] = {"model": path.stem, "seed": 0}
     if earlier:
-        record = earlier.record
-        benchmark, split, edition = benchmark or record.benchmark, split or record.split, edition or record.edition
-        data = data or (record.data if Path(record.data).is_dir() else None)
+        old = earlier.record
+        benchmark, split, edition = benchmark or old.benchmark, split or old.split, edition or old.edition
+        data = data or (old.data if Path(old.data).is_dir() else None)
         kept = ("model", "target", "settings", "seed", "start", "checkpoint", "precision", "device")
-        made = {field: getattr(record, field) for field in kept}
-        made["hashes"] = {key: record.hashes[key] for key in ("weights", "code") if key in record.hashes}
+        made = {field: getattr(old, field) for field in kept}
+        made["hashes"] = {key: old.hashes[key] for key in ("weights", "code") if key in old.hashes}
     if benchmark is None or split is None:
         raise UsageError(f"Say what {path} answers: give --benchmark and --split.")
     made |= {field: value for field, value in (("model", name), ("seed", seed)) if value is not None}
@@ -50,17 +50,17 @@ def score(
     opened = workspace.benchmark(benchmark, data, protocol, edition)
     split = opened.full_split(split, "test")
     samples = opened.samples(split)
+    record = new_record(opened, split, samples, **made)
     view_tags = {}
     if earlier is None:
         lines = read_predictions(path, opened, samples, split)
     else:
-        if _asked(earlier.rows) != _asked(samples):
+        if _asked(earlier.rows) != _asked(samples) or old.hashes.get("footage") != record.hashes.get("footage"):
             raise UsageError(f"{path / PREDICTIONS} answers other samples than {split} in {opened.data} holds.")
         by_id = {line.id: line for line in earlier.lines}
         lines = [by_id[sample.id] for sample in samples]
         view_tags = {row.id: row.view_tags for row in earlier.rows}
 
-    record = new_record(opened, split, samples, **made)
     # Without weights, the predictions themselves tell two files of one name apart.
     record.hashes.setdefault("weights", digest(lines))
     record.hashes["scoring"] = code_digest(type(opened))

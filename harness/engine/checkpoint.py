@@ -132,16 +132,17 @@ def merge_seen(*records: Seen) -> Seen:
 
 
 def refuse_if_seen(seen: Seen, source: object, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> None:
-    keys = [sample.content_key() for sample in samples] if seen else []
+    keys = {sample.id: sample.content_key() for sample in samples} if seen else {}
+    train = split.removesuffix(split.rpartition("/")[2]) + "train"
     for trained_on, trained in seen.items():
-        if trained_on == origin(benchmark, split):
-            # The owners' own division stands, even if it holds one question twice under two ids.
-            count = sum(trained.get(sample.id) == key for sample, key in zip(samples, keys, strict=True))
-        else:
-            known = set(trained.values())
-            count = sum(key in known for key in keys)
-        if count:
+        known = set(trained.values())
+        repeated = {id: key for id, key in keys.items() if key in known}
+        if repeated and trained_on == origin(benchmark, split) and train != split and train in benchmark.splits:
+            # The owners' own division stands, even if it holds one question on both sides under two ids.
+            twins = {sample.content_key() for sample in benchmark.samples(train)}
+            repeated = {id: key for id, key in repeated.items() if key not in twins or trained.get(id) == key}
+        if repeated:
             raise HarnessError(
-                f"{source} has seen {count:,} of the {len(samples):,} samples of {split} in its training on "
+                f"{source} has seen {len(repeated):,} of the {len(samples):,} samples of {split} in its training on "
                 f"{trained_on}, so its score there would mean nothing. Use a checkpoint trained for this split."
             )

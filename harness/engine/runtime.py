@@ -72,6 +72,9 @@ class Runtime:
                 stack.enter_context(torch.cuda.device(self.device))
                 # cuDNN would otherwise round float32 convolutions to 10 bits.
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=half))
+            elif half:
+                # oneDNN has no LSTM in fp16.
+                stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
             if exact:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             yield

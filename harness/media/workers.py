@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import defaultdict
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -21,6 +22,9 @@ from harness.sources import FILE_PREFIX, import_file
 # Kept between jobs, per set of packages that define the view and the unit: a file that is loaded again needs new ones.
 _idle: defaultdict[frozenset[ModuleType], SimpleQueue[loky.ProcessPoolExecutor]] = defaultdict(SimpleQueue)
 
+# loky replaces a process that was idle or has grown, as on a large video, and the job loses nothing.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
+
 
 def core_count() -> int:
     return loky.cpu_count()
@@ -29,6 +33,8 @@ def core_count() -> int:
 def load_in_worker(view: View, unit: Unit, draw: int | None, timeout: float) -> np.ndarray:
     """Each calling thread borrows one process, so there are as many processes as threads."""
     homes = frozenset(sys.modules[cls.__module__.partition(".")[0]] for cls in classes_in((view, unit)))
+    if sys.modules["__main__"] in homes:
+        return view.load(unit, draw)  # No other process can import a notebook, or a script that is running.
     idle = _idle[homes]
     try:
         worker = idle.get_nowait()

@@ -39,6 +39,8 @@ def new_record(benchmark: Benchmark, split: str, samples: Sequence[Sample], **fi
         **fields,
     )
     record.hashes["annotations"] = annotations_digest(samples)
+    if (footage := benchmark.footage(samples)) is not None:
+        record.hashes |= {"annotations": digest(record.hashes["annotations"], footage), "footage": digest(footage)}
     record.hashes["slices"] = digest(sorted((sample.id, sample.cluster, sample.tags) for sample in samples))
     return record
 
