@@ -151,7 +151,7 @@ def test_visualbert_starts_from_a_pretrained_folder(workspace, tiny_data):
     weights = load_file(harness.train("visualbert", "direct", data=data, settings=settings).path)
     projection = pretrained.visual_bert.embeddings.visual_projection.weight
     assert torch.equal(weights["bert.embeddings.visual_projection.weight"], projection)
-    with pytest.raises(HarnessError, match="Cannot start from 'pretrained'"):
+    with pytest.raises(HarnessError, match="Cannot load pretrained"):
         harness.train("visualbert", "direct", data=data, settings={**settings, "layers": 3})
 
 

@@ -8,6 +8,7 @@ import harness
 from baselines.vlm.generation import SHARING, Prefix
 from baselines.vlm.model import Prompting, VideoLanguageModel
 from harness.errors import HarnessError, UsageError
+from harness.files import read_json, write_json
 from harness.samples import Query
 from harness.settings import resolve
 from harness.synthetic.encode import write_video
@@ -85,6 +86,20 @@ def test_bfloat16_weights_answer_under_any_autocast(folder, clips):
     with torch.autocast("cpu", torch.float16):
         under_autocast = our_answers(model, views, QUERIES)
     assert under_autocast == our_answers(model, views, QUERIES)
+
+
+@torch.inference_mode()
+def test_a_models_own_way_of_caching_changes_no_answer(folder, clips, tmp_path):
+    path = tiny_vlm.save("qwen2_vl", tmp_path) / "generation_config.json"
+    write_json(path, read_json(path) | {"cache_implementation": "static", "return_dict_in_generate": True})
+    usual, unusual = load(folder), load(tmp_path)
+    views = [watch(usual, clips[0])]
+    assert our_answers(unusual, views, QUERIES) == our_answers(usual, views, QUERIES)
+
+
+def test_frames_that_the_processor_refuses_are_explained(clips, tmp_path, workspace, cli):
+    source = tiny_vlm.save("qwen3_vl", tmp_path / "model")
+    assert "--set frames" in cli("ask", clips[0], "Why?", "--model", f"hf:{source}", "--set", "frames=1").err
 
 
 def test_other_weights_in_one_folder_are_another_model(tmp_path):

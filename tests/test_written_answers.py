@@ -153,6 +153,19 @@ def test_an_overflow_is_never_written_as_an_answer(name, data):
         model.predict(encode(model, samples[:1]), QUESTIONS[:1])
 
 
+@pytest.mark.parametrize("name", ["blindvqa", "simplevqa", "longformer"])
+def test_t5s_large_values_survive_float16(name, data):
+    model, samples = open_model(name, data)
+    for key, weight in model.t5.named_parameters():
+        if key.endswith("wo.weight"):
+            weight.data *= 1e6
+    expected = model.loss(encode(model, samples[:1]), QUESTIONS[:1], [Answer("yes")]).item()
+    with torch.autocast("cpu", torch.float16):
+        encoded = encode(model, samples[:1])
+        assert model.loss(encoded, QUESTIONS[:1], [Answer("yes")]).item() == pytest.approx(expected, rel=0.01)
+        assert len(model.predict(encoded, QUESTIONS[:1])) == 1
+
+
 @pytest.mark.parametrize("name", ["mfas", "mfas-generative", "egovlpv2"])
 def test_training_at_32_frames_starts_from_a_checkpoint_of_16(name, data, tiny_data):
     small = {"epochs": 1, "width": 16, "size": 16, "draws": 0}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from harness.files import read_text
 from harness.media.view import Features
 from harness.model import Assets, Encoded, Setup, Weights
 from harness.samples import Query, Unit
-from harness.settings import Count, Fraction, NonNegative, Positive, Recipe
+from harness.settings import Count, Fraction, NonNegative, Optimizer, Positive, Recipe, Schedule
 
 PADDING, UNKNOWN = 0, 1
 WORD = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|can(?=not\b)|\w+(?:[-/]\w+)*|\S")
@@ -25,9 +25,9 @@ WORD = re.compile(r"\w+?(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b|can(?=not\b)|\w+(?
 
 class FeatureRecipe(Recipe, frozen=True):
     micro_batch_size: Positive = 64
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
     weight_decay: NonNegative = 0.0
-    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    schedule: Schedule = "constant"
     warmup: Fraction = 0.0
     draws: Count = 0
 

@@ -182,8 +182,6 @@ def psac(weights: Weights) -> Weights:
             return tensor.mT.flatten(0, 1)
         if ".w4" in key:
             return tensor.flatten()
-        if key.endswith("conv2d.weight"):
-            return tensor.squeeze(2)
-        return tensor.squeeze(2) if tensor.ndim == 3 else tensor
+        return tensor.squeeze(2) if tensor.ndim >= 3 else tensor
 
     return renamed({key: reshaped(key, tensor) for key, tensor in weights.items()}, PSAC)

@@ -1,7 +1,6 @@
 """PSAC (Li et al., AAAI 2019): positional self-attention over frames and over words, then co-attention."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +10,11 @@ from torch.nn.utils.parametrizations import weight_norm
 from baselines.classic import official
 from baselines.classic.base import PADDING, WordModel, WordRecipe, official_list, padded, split_words
 from baselines.classic.layers import attend
+from baselines.positions import sinusoids
 from harness.media.view import Features
 from harness.model import Assets, Encoded, Setup, Weights, stack
 from harness.samples import Query
-from harness.settings import NonNegative, Positive
+from harness.settings import NonNegative, Optimizer, Positive
 
 WORDS, LETTERS = 50, 17
 HEADS, CONVOLUTIONS, KERNEL = 8, 4, 7
@@ -23,7 +23,7 @@ DROPOUT = 0.1
 
 class PSACSettings(WordRecipe, frozen=True):
     epochs: Positive = 70
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adamax"
+    optimizer: Optimizer = "adamax"
     learning_rate: NonNegative = 2e-3
     clip_norm: NonNegative = 0.25
     letter_width: Positive = 64
@@ -59,8 +59,7 @@ class DeviationNorm(nn.LayerNorm):
 class VideoEncoder(nn.Module):
     def __init__(self, inputs: int, settings: PSACSettings) -> None:
         super().__init__()
-        angles = torch.arange(36)[:, None] / 10_000 ** (torch.arange(150) / 150)
-        self.positions = nn.Parameter(torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+        self.positions = nn.Parameter(sinusoids(36, 300, torch.device("cpu")))
         self.positions.data[0] = 0
         self.place, inner = nn.Linear(300, inputs), HEADS * settings.video_head_width
         self.query, self.key, self.value = (nn.Linear(inputs, inner, bias=False) for _ in range(3))
@@ -98,10 +97,9 @@ class Spelling(nn.Module):
     def forward(self, vectors: Tensor, letters: Tensor, places: Tensor) -> Tensor:
         """`vectors` and `letters` describe the batch's distinct words, and `places` says where each stands."""
         spelt = self.convolution(F.dropout(self.letters(letters), 0.01, self.training).mT).amax(-1).relu()
-        words = torch.cat([spelt, vectors], -1)
         if self.training:  # Each occurrence of a word has its own dropout.
             return self._highway(torch.cat([F.embedding(places, spelt), self.dropout(vectors[places])], -1))
-        return self._highway(words)[places]
+        return self._highway(torch.cat([spelt, vectors], -1))[places]
 
     def _highway(self, words: Tensor) -> Tensor:
         words = self.merge(words)

@@ -9,8 +9,8 @@ from transformers import VisualBertConfig, VisualBertModel
 
 from baselines.classic import official
 from baselines.classic.base import FeatureModel, FeatureRecipe
+from baselines.pretrained import loading, whole_network
 from baselines.tokens import Tokens, tokenizer_json
-from harness.errors import HarnessError
 from harness.media.view import Features
 from harness.model import Assets, Encoded, Setup, Weights, stack
 from harness.samples import Query
@@ -68,19 +68,10 @@ class VisualBERT(FeatureModel):
         return "pretrained" if settings.pretrained else "random"
 
     def initialise(self, start: str, setup: Setup) -> None:
-        if start != "pretrained":
-            return
-        name = self.settings.pretrained
-        try:
-            pretrained, found = VisualBertModel.from_pretrained(name, add_pooling_layer=False, output_loading_info=True)
-            if found["missing_keys"]:
-                raise ValueError(f"it lacks {min(found['missing_keys'])}")
-            self.bert.load_state_dict(pretrained.state_dict())
-        except (OSError, ValueError, RuntimeError) as error:
-            raise HarnessError(
-                f"Cannot start from {name!r}: {str(error)[:300]}\n"
-                "Name a copy with --set pretrained=FOLDER, or start without it with --init random."
-            ) from None
+        if start == "pretrained":
+            source = self.settings.pretrained
+            with loading(source, "Name a copy with --set pretrained=FOLDER, or start without it with --init random."):
+                self.bert.load_state_dict(whole_network(VisualBertModel, source, add_pooling_layer=False).state_dict())
 
     def encode(self, units: Mapping[str, Tensor]) -> Tensor:
         return units["frames"]

@@ -1,7 +1,7 @@
 """BlindVQA, SimpleVQA and the Longformer baseline. They differ in the context that T5's decoder reads."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from harness.errors import HarnessError, UsageError
 from harness.media.view import Features
 from harness.model import Assets, Encoded, Model, Setup, finite
 from harness.samples import Answer, Prediction, Query
-from harness.settings import Count, Fraction, NonNegative, Positive, Recipe
+from harness.settings import Count, Fraction, NonNegative, Optimizer, Positive, Recipe, Schedule
 
 
 class BlindSettings(Recipe, frozen=True):
@@ -26,10 +26,10 @@ class BlindSettings(Recipe, frozen=True):
     epochs: Positive = 100
     patience: Count = 10
     micro_batch_size: Positive = 8
-    optimizer: Literal["adamw", "adam", "adamax", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
     learning_rate: NonNegative = 1e-4
     weight_decay: NonNegative = 0.0
-    schedule: Literal["cosine", "constant", "exponential"] = "constant"
+    schedule: Schedule = "constant"
     warmup: Fraction = 0.0
     draws: Count = 0
 
@@ -48,6 +48,18 @@ class UnpackedFeatures(Features, frozen=True):
     decodes: ClassVar[bool] = True
 
 
+class Float32Output(nn.Module):
+    """The last layer of a feed-forward block, where T5's values outgrow float16. Autocast would ignore its type."""
+
+    def __init__(self, weight: nn.Parameter) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, rows: Tensor) -> Tensor:
+        with torch.autocast(rows.device.type, enabled=False):
+            return nn.functional.linear(rows.float(), self.weight)
+
+
 class BlindVQA(Model):
     Settings: ClassVar[type[Recipe]] = BlindSettings
     starts = ("pretrained",)
@@ -64,6 +76,9 @@ class BlindVQA(Model):
         if not config.scale_decoder_outputs:
             # T5 1.1 and Flan-T5 have an output layer of their own, which transformers unties only as it loads them.
             self.t5.lm_head.weight = nn.Parameter(self.t5.lm_head.weight.detach().clone())
+        for block in (*self.t5.encoder.block, *self.t5.decoder.block):
+            feed_forward = block.layer[-1].DenseReluDense
+            feed_forward.wo = Float32Output(feed_forward.wo.weight)
 
     @classmethod
     def default_start(cls, settings: Any) -> str:
@@ -125,7 +140,7 @@ class SimpleVQA(BlindVQA):
         self.project = nn.Linear(FEATURE_WIDTH, width or self.t5.config.d_model, bias=False)
         if settings.ranking_weight:
             # The fused kernels do not return the attention weights.
-            self.t5.set_attn_implementation("eager")
+            self.t5.decoder.set_attn_implementation("eager")
 
     def encode(self, units: Mapping[str, Tensor]) -> Tensor:
         return self.project(units["features"])

@@ -1,14 +1,12 @@
 """The configuration, tokenizer and weights of a T5 or a Longformer, from the Hugging Face hub or a folder."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from transformers import AutoConfig, AutoTokenizer
 
+from baselines.pretrained import loading, whole_network
 from baselines.t5 import MINIATURE
 from baselines.writing import END, START, Vocabulary, whole_words
-from harness.errors import HarnessError, first_few
 from harness.model import Assets, Setup
 
 MINIATURES: dict[str, dict[str, Any]] = {
@@ -31,7 +29,7 @@ def describe(source: str, kind: str, setup: Setup) -> Assets:
     if source == MINIATURE:
         tokenizer = whole_words(text for sample in setup.train for text in (sample.query.text, sample.target.text))
         return {"config": MINIATURES[kind] | {"vocab_size": len(Vocabulary(tokenizer))}, "tokenizer": tokenizer}
-    with _loading(source):
+    with loading(source):
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         if config.model_type != kind:
             raise ValueError(f"it is a {config.model_type} model, and a {kind} model is needed")
@@ -45,21 +43,6 @@ def load_into(network: Any, source: str, **options: Any) -> None:
     """Give every tensor of `network` its pretrained value. A miniature keeps its random ones."""
     if source == MINIATURE:
         return
-    with _loading(source):
-        pretrained, report = type(network).from_pretrained(source, output_loading_info=True, **options)
-        if report["missing_keys"]:
-            raise ValueError(f"it lacks the weights {first_few(sorted(report['missing_keys']), 3)}")
-    weights = pretrained.state_dict()
+    with loading(source):
+        weights = whole_network(type(network), source, **options).state_dict()
     network.load_state_dict({name: weights[name] for name in network.state_dict()})
-
-
-@contextmanager
-def _loading(source: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise HarnessError(
-            f"Cannot load {source}: {cause}. Check the name and the network, or download the model elsewhere and "
-            "give its folder in place of the name."
-        ) from None

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
+from harness.errors import HarnessError
+
 SHARING = frozenset({"smolvlm", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "llava_onevision", "internvl"})
 """The architectures on which the tests hold a shared prefix to the plain loop. Any other runs the plain loop."""
 _PLACEHOLDER = "QUESTIONPLACEHOLDER"
@@ -43,6 +45,8 @@ class Generator:
     def __init__(self, network: Any, processor: Any, max_new_tokens: int) -> None:
         self.network, self.processor, self.tokenizer = network, processor, processor.tokenizer
         self.max_new_tokens = max_new_tokens
+        # How a model's authors store and return tokens changes no answer.
+        network.generation_config.update(cache_implementation=None, return_dict_in_generate=False)
         self._added = self.tokenizer.added_tokens_decoder
         self._controls = [token.content for token in self._added.values() if token.special]
         self._controls.append(str(getattr(processor, "video_token", "<video>")))
@@ -65,14 +69,20 @@ class Generator:
 
     def _inputs(self, video: Video, prompt: str) -> Any:
         content = [{"type": "video", "video": video.frames}, {"type": "text", "text": prompt}]
-        inputs = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}],
-            add_generation_prompt=True,
-            tokenize=True,
-            return_dict=True,
-            return_tensors="pt",
-            processor_kwargs={"do_sample_frames": False, "video_metadata": [dict(video.metadata)]},
-        )
+        try:
+            inputs = self.processor.apply_chat_template(
+                [{"role": "user", "content": content}],
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+                processor_kwargs={"do_sample_frames": False, "video_metadata": [dict(video.metadata)]},
+            )
+        except ValueError as error:
+            raise HarnessError(
+                f"The model's processor refuses frames of shape {list(video.frames.shape)}: {error}. "
+                "Change --set frames or --set longest_side."
+            ) from None
         return inputs.to(self.network.device, dtype=self.network.dtype)
 
     def _generate(self, input_ids: Tensor, **inputs: Any) -> list[str]:

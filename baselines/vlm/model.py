@@ -7,21 +7,24 @@ from typing import Any, Literal
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors import SafetensorError
 from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from baselines.pretrained import loading, whole_network
 from baselines.vlm.generation import Generator, SharingGenerator, Video
 from baselines.vlm.views import Pictures, Timing
 from harness import settings as typed
 from harness.benchmarks.choices import LETTERS
 from harness.console import notice
-from harness.errors import HarnessError, first_few
 from harness.hashing import digest, file_digest
 from harness.model import Assets, Encoded, Model, Setup
 from harness.samples import Prediction, Query
 
 MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model")
+REMEDY = (
+    "Give a folder or a hub name of a whole video-text model that transformers implements itself, such as "
+    "HuggingFaceTB/SmolVLM2-256M-Video-Instruct. A model's own code is never run."
+)
 
 
 class Prompting(typed.Settings, frozen=True):
@@ -63,10 +66,8 @@ class VideoLanguageModel(Model):
             files = sorted(path for path in folder.iterdir() if path.suffix in MODEL_FILES)
             content = digest([(path.name, file_digest(path)) for path in files])
             return {"files": content, "start": f"files {content[:8]}"}
-        try:
+        with loading(f"hf:{settings.source}, which is no folder, from the hub", REMEDY):
             config = hf_hub_download(settings.source, "config.json", revision=settings.revision)
-        except (OSError, ValueError) as error:
-            raise _cannot_load(settings.source, f"it is no folder, and the hub does not give it ({error})") from None
         # The hub's cache names a snapshot's folder after its commit.
         commit = Path(config).parent.name
         return {"revision": commit, "start": f"hub revision {commit[:12]}"}
@@ -110,23 +111,12 @@ def as_video(pictures: Tensor, timing: Sequence[float]) -> Video:
 def _load(settings: Prompting, revision: str | None) -> tuple[Any, Any]:
     source = settings.source if revision else Path(settings.source).expanduser()
     options = {"revision": revision or "main", "trust_remote_code": False}
-    try:
+    with loading(f"hf:{settings.source}", REMEDY):
         processor = AutoProcessor.from_pretrained(source, **options)
         if not hasattr(processor, "video_processor") or not processor.chat_template:
             raise ValueError("it has no processor for videos, or no chat template")
-        network, report = AutoModelForImageTextToText.from_pretrained(
-            source, dtype=getattr(torch, settings.dtype), output_loading_info=True, **options
-        )
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise _cannot_load(settings.source, error) from None
-    if missing := sorted(report["missing_keys"]):
-        raise HarnessError(f"{source} lacks the weights {first_few(missing, 3)}. Download or save the model again.")
+        network = whole_network(AutoModelForImageTextToText, source, dtype=getattr(torch, settings.dtype), **options)
+    if network.config.model_type == "smolvlm":
+        # Under autocast, transformers 5.17 fails to put float16 pictures among float32 words.
+        network.base_model.connector.register_forward_hook(lambda _module, _inputs, rows: rows.to(network.dtype))
     return network, processor
-
-
-def _cannot_load(source: str, error: object) -> HarnessError:
-    cause = " ".join(str(error).split())[:300].rstrip(".")
-    return HarnessError(
-        f"Cannot load hf:{source}: {cause}.\nGive a folder or a hub name of a video-text model that transformers "
-        "implements itself, such as HuggingFaceTB/SmolVLM2-256M-Video-Instruct. A model's own code is never run."
-    )
