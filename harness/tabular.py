@@ -100,6 +100,7 @@ def _listed(columns: Columns) -> str:
 def saved_text(path: Path) -> str:
     """UTF-8, or the UTF-16 that a byte order mark declares, as from Excel's "Unicode text" and PowerShell's `>`."""
     content = read_bytes(path)
+    # A NUL gives away UTF-16 without a mark, which decodes as UTF-8 too.
     try:
         text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
         fault = text.find("\0")

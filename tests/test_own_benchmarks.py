@@ -147,6 +147,15 @@ def test_a_run_is_rescored_under_free_text_and_outlives_its_table():
     assert list(Run.open(fair.folder).metric_definitions()) == ["accuracy"]
 
 
+def test_a_table_that_moved_is_the_same_benchmark_until_it_shows_other_frames():
+    first = harness.score(save("p.csv", PREDICTIONS), save("q.csv", QUESTIONS), "test", name="first")
+    moved = harness.score(first, save("elsewhere/q.jsonl", QUESTIONS))
+    assert moved.record.hashes["annotations"] == first.record.hashes["annotations"]
+    later = harness.score("p.csv", save("q.csv", [row | {"start_frame": 5} for row in QUESTIONS]), "test", name="later")
+    with pytest.raises(HarnessError, match="cannot be compared"):
+        harness.compare(first, later)
+
+
 def test_splits_windows_and_paths_come_from_the_table():
     table = write(
         "sub/q.csv",
@@ -247,3 +256,14 @@ def test_a_dataset_with_splits_labels_and_videos_inside():
     datasets.DatasetDict(train=part, validation=part).save_to_disk("saved")
     [sample] = samples("datasets:saved", "val")
     assert (sample.units[0].path.read_bytes(), sample.target.text) == (b"content", "yes")
+
+
+def test_the_csv_files_of_a_dataset_keep_their_text():
+    write("folder/train.csv", "video,question,answer\nv.mp4,Q?,007\nv.mp4,R?,2.50\n")
+    write("folder/test.csv", "video,question,answer\nv.mp4,S?,010\n")
+    found = {split: [each.target.text for each in samples("datasets:folder", split)] for split in ("train", "test")}
+    assert found == {"train": ["007", "2.50"], "test": ["010"]}
+    write("lone/q.csv", "Video;Question;Answer;Split\nv.mp4;Q?;None;val\n")
+    assert samples("datasets:lone", "val")[0].target.text == "None"
+    save("lines/test.jsonl", QUESTIONS)
+    assert {each.id: each.target.text for each in samples("datasets:lines")} == ANSWERS

@@ -1,6 +1,7 @@
 """The rows of a `datasets` dataset: on the hub, in a folder of data files, or written by `save_to_disk`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import xxhash
 
 from harness.errors import HarnessError
 from harness.files import write_bytes
-from harness.tabular import Columns, TableRow, numbered, rows_from
+from harness.tabular import Columns, TableRow, numbered, read_table, rows_from
 from harness.workspace import Workspace
 
 
@@ -18,13 +19,26 @@ def read_dataset(name: str, required: Columns) -> tuple[list[TableRow], Path]:
     location, _, configuration = name.partition("#")
     folder = Path(location).expanduser().absolute()
     try:
-        if (folder / "state.json").is_file() or (folder / "dataset_dict.json").is_file():
-            loaded = datasets.load_from_disk(str(folder))
-        else:
-            loaded = datasets.load_dataset(str(folder) if folder.is_dir() else location, configuration or None)
+        rows = _load(str(folder) if folder.is_dir() else location, configuration or None, f"datasets:{name}", required)
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         raise HarnessError(f"Cannot load the dataset {name}: {error} Give a name on the hub, or a folder.") from None
-    return dataset_rows(loaded, f"datasets:{name}", required), folder if folder.is_dir() else Path.cwd()
+    return rows, folder if folder.is_dir() else Path.cwd()
+
+
+def _load(location: str, configuration: str | None, source: str, required: Columns) -> list[TableRow]:
+    if Path(location, "state.json").is_file() or Path(location, "dataset_dict.json").is_file():
+        return dataset_rows(datasets.load_from_disk(location), source, required)
+    builder = datasets.load_dataset_builder(location, configuration)
+    if builder.name != "csv":
+        builder.download_and_prepare()
+        return dataset_rows(builder.as_dataset(), source, required)
+    # `datasets` would give the cells types, and so turn 007 into 7 and None into nothing.
+    return [
+        replace(row, cells={"split": str(split), **row.cells})
+        for split, files in builder.config.data_files.items()
+        for file in datasets.DownloadManager().download(list(files))
+        for row in read_table(Path(file), required)
+    ]
 
 
 def dataset_rows(data: datasets.Dataset | datasets.DatasetDict, source: str, required: Columns) -> list[TableRow]:

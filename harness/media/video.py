@@ -161,7 +161,7 @@ def _from_table(container: InputContainer, stream: av.VideoStream) -> Index | _T
 
 def _scan(container: InputContainer, stream: av.VideoStream, path: Path) -> Index | None:
     """From every packet. None where their timestamps cannot be trusted to find each frame."""
-    rows = []
+    rows: list[tuple[int, bool, bool]] = []
     for packet in _packets(container, stream):
         if packet.is_corrupt:
             raise damaged(path, f"truncated or damaged at frame {len(rows)}")
