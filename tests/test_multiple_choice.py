@@ -88,3 +88,11 @@ def test_truth_values_are_read_as_a_spreadsheet_writes_them(tiny_data):
     )
     Path("p.csv").write_text("\r\n".join(["id,prediction", *lines]))
     assert harness.score("p.csv", "oscc", "val", data=data).metrics["accuracy"] == 100
+
+
+@pytest.mark.parametrize("name", ["qaego4d", "qaego4d-closed"])
+def test_synthetic_questions_are_known_as_such_from_the_folder_above(tiny_data, name):
+    shutil.copytree(tiny_data(name), "above/demo")
+    benchmark = Workspace.open().benchmark(name, "above")
+    assert benchmark.samples("test")
+    assert benchmark.synthetic

@@ -66,6 +66,11 @@ def question_word(question: str) -> str:
     return next((word for word in words if word in QUESTION_WORDS), OTHER)
 
 
+def _file_names(edition: str, splits: Sequence[str]) -> list[str]:
+    names = [EDITIONS[edition].format(split) for split in splits]
+    return [*names, ANSWERS] if edition == "original" else names
+
+
 def _clean(text: object) -> str:
     """What the official join does to questions and answers."""
     return str(text).replace("\n", "").replace(",", "").strip()
@@ -95,9 +100,11 @@ class QAEgo4D(OpenQuestions):
         return FREE_TEXT_ACCURACY if protocol == "free-text" else EXACT_ACCURACY, BLEU_4, METEOR, ROUGE_L
 
     def editions(self) -> list[str]:
-        files = {edition: list(map(name.format, self.splits)) for edition, name in EDITIONS.items()}
-        files["original"].append(ANSWERS)
-        return [edition for edition, names in files.items() if self.download.find(*names)] or ["original"]
+        found = (edition for edition in EDITIONS if self.download.find(*_file_names(edition, self.splits)))
+        return list(found) or ["original"]
+
+    def location(self) -> Path:
+        return self.download.folder_of(*_file_names(self.edition, self.splits))
 
     def read(self, split: str) -> list[Sample]:
         path = self._annotation_file(split)
@@ -143,7 +150,7 @@ class QAEgo4D(OpenQuestions):
         return [*super().probes(quick), *features]
 
     def _annotation_file(self, split: str) -> Path:
-        names = [EDITIONS[self.edition].format(split), *[ANSWERS] * (self.edition == "original")]
+        names = _file_names(self.edition, [split])
         if path := self.download.find(*names):
             return path
         raise self.missing(f"There is no {' or '.join(names)} in {self.data}, or up to two folders below it.")

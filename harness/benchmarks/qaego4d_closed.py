@@ -51,6 +51,9 @@ class QAEgo4DClosed(MultipleChoice):
     def editions(self) -> list[str]:
         return [edition for edition, name in EDITIONS.items() if self.download.find(name)] or ["rekv"]
 
+    def location(self) -> Path:
+        return self.download.folder_of(EDITIONS[self.edition])
+
     def read(self, split: str) -> list[Sample]:
         path = self.download.find(EDITIONS[self.edition])
         if path is None:

@@ -118,6 +118,10 @@ class Download:
             self._found[names] = next(filter(os.path.isfile, paths), None)
         return self._found[names]
 
+    def folder_of(self, *names: str) -> Path:
+        path = self.find(*names)
+        return path.parent if path else self.data
+
     def nlq(self, split: str) -> Nlq | None:
         """The queries that a split draws on. Both val and test come from NLQ's val."""
         path = self.find(nlq_name(split))
