@@ -92,7 +92,9 @@ def test_truth_values_are_read_as_a_spreadsheet_writes_them(tiny_data):
 
 @pytest.mark.parametrize("name", ["qaego4d", "qaego4d-closed"])
 def test_synthetic_questions_are_known_as_such_from_the_folder_above(tiny_data, name):
-    shutil.copytree(tiny_data(name), "above/demo")
+    folder = shutil.copytree(tiny_data(name), Path("above/demo"))
+    for queries in list(folder.rglob("nlq_*.json")):
+        queries.rename(folder / queries.name)
     benchmark = Workspace.open().benchmark(name, "above")
     assert benchmark.samples("test")
     assert benchmark.synthetic
