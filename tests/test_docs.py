@@ -49,9 +49,7 @@ BEFORE = {
     "docs/statistics.md": "harness demo .",
     "docs/submitting.md": "for model in pnr-i3d oscc-i3d translator-pnr; do harness train --model $model; done;"
     "harness run --model pnr-i3d --split val",
-    "docs/tables.md": "harness demo .;"
-    "for model in ttm-bilstm lam-bilstm asd-talknet translator-ttm; do harness train --model $model --data EGO4D; done;"
-    "harness run --model translator-ttm --split test --data EGO4D",
+    "docs/tables.md": "harness demo .",
 }
 
 
@@ -134,7 +132,9 @@ def quick_workspace(folder, tiny_data):
     for model in config["models"].values():
         # One EgoVLPv2.pth has to fit on both benchmarks.
         model.get("qaego4d", {}).pop("width", None)
-    config["data"] = {entry.dataset: str(tiny_data(entry.name)) for entry in DEMOS}
+    (folder / "data").mkdir()
+    for data in {tiny_data(entry.name) for entry in DEMOS}:
+        (folder / "data" / data.name).symlink_to(data)
     (folder / "harness.toml").write_text(f"{header}\n{tomli_w.dumps(config | {'workers': 0})}")
 
 
@@ -143,7 +143,7 @@ def stand_ins(page, tiny_data):
     from tests import tiny_vlm
 
     def copy(source):
-        # Without their mark, synthetic data pass for a download, as `attach` needs them to.
+        # Without their mark, synthetic data take the paths that a real download does.
         tree = partial(shutil.copytree, ignore=shutil.ignore_patterns(SYNTHETIC_MARK))
         return partial(tree if source.is_dir() else shutil.copy, source)
 
@@ -178,7 +178,7 @@ def stand_ins(page, tiny_data):
     clips = sorted(questions.glob("qa_videos/*"))[:2]
     return {
         **dict.fromkeys(["demo", "trial"], lambda path: quick_workspace(path, tiny_data)),
-        **dict.fromkeys(["DIR", "EGOTASKQA", "egotaskqa", "data/egotaskqa"], copy(questions)),
+        **dict.fromkeys(["DIR", "EGOTASKQA", "egotaskqa"], copy(questions)),
         "ROOT": copy(tiny_data("qaego4d" if "qaego4d" in page else "pnr")),
         "qaego4d": copy(tiny_data("qaego4d")),
         "EGO4D": copy(tiny_data("pnr")),

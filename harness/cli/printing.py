@@ -59,26 +59,35 @@ def print_runs(runs: Sequence[Run], as_json: bool) -> None:
 
 
 def _summary(run: Run) -> str:
-    from tabulate import tabulate
-
-    record, metrics = run.record, run.metric_definitions()
+    record = run.record
     facts = [f"{record.protocol} protocol", f"edition {record.edition}", f"seed {record.seed}"]
     lines = [typer.style(f"{record.model} on {record.benchmark} {record.split}", bold=True), ", ".join(facts)]
     lines += ["Synthetic data: these scores say nothing about the real benchmark."] * record.synthetic
     if record.metrics:
-        headings = registry.benchmark(record.benchmark).load().slices
-        rows, above = [], None
-        for name, scores in [*record.slices.items(), ("all", {"n": record.n, **record.metrics})]:
-            heading = headings.get(name, "")
-            cells = ["n/a" if (s := scores.get(key)) is None else f"{s:.{m.decimals}f}" for key, m in metrics.items()]
-            rows.append([heading if heading != above else "", name, f"{scores['n']:,}", *cells])
-            above = heading
-        align = ["left", "left", *["right"] * (1 + len(metrics))]
-        lines += ["", tabulate(rows, ["", "", "n", *metrics], disable_numparse=True, colalign=align), ""]
+        lines += ["", _scores(run), ""]
     else:
         lines.append(f"{record.n:,} predictions. The labels are hidden: make a submission with `harness export`.")
     lines += [f"{record.unreadable:,} unreadable samples are scored as wrong."] * bool(record.unreadable)
     return "\n".join([*lines, *record.remarks, f"Saved in {run.folder}"])
+
+
+def _scores(run: Run) -> str:
+    """A row per slice, under the benchmark's headings for them if it has any."""
+    from tabulate import tabulate
+
+    record, metrics = run.record, run.metric_definitions()
+    headings = registry.benchmark(record.benchmark).load().slices
+    rows, above = [], None
+    for name, scores in [*record.slices.items(), ("all", {"n": record.n, **record.metrics})]:
+        heading = headings.get(name, "")
+        cells = ["n/a" if (s := scores.get(key)) is None else f"{s:.{m.decimals}f}" for key, m in metrics.items()]
+        rows.append([heading if heading != above else "", name, f"{scores['n']:,}", *cells])
+        above = heading
+    if not any(row[0] for row in rows):
+        rows = [row[1:] for row in rows]
+    numbers = ["n", *metrics]
+    align = ["left"] * (len(rows[0]) - len(numbers)) + ["right"] * len(numbers)
+    return tabulate(rows, numbers, disable_numparse=True, colalign=align)
 
 
 def print_demo(demo: Demo) -> None:

@@ -77,7 +77,7 @@ def _conclude(benchmark: str, part: DemoPart, runs: list[Run], result: Demo) -> 
         result.comparisons.append(harness.compare(*(named[model] for model in part.rivals)))
     for run in runs:
         if not run.metrics and benchmark in CHALLENGES:
-            path = harness.export(run, Path("submissions", f"{benchmark}-{run.record.model}.json")).path
+            path = harness.export(run, Path("submissions", benchmark, f"{run.record.model}.json")).path
             if not (verdict := harness.validate(path, benchmark)).valid:
                 raise HarnessError(str(verdict))
             result.submissions.append(path.resolve())
