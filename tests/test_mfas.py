@@ -170,3 +170,20 @@ def test_full_size_mfas_takes_a_step_from_the_real_vit_and_roberta(egotaskqa):
     for blocks in ("blocks", "coarse_blocks"):
         assert (weights[f"towers.video.{blocks}.0.expand.weight"] - before).abs().max() < 3e-4
     assert not torch.equal(weights["towers.video.blocks.0.expand.weight"], before)
+
+
+@pytest.mark.slow
+def test_compiled_blocks_give_the_same_outputs_and_gradients(monkeypatch):
+    monkeypatch.setattr("baselines.mfas.towers.COMPILE_FROM", 1000)
+    torch.manual_seed(0)
+    towers = Fusion(FusionSettings(**SMALL, text_dropout=0))
+    towers.video.open_gates()
+    frames, ids, weights = torch.randn(2, 3, 3, 48, 48), torch.randint(20, (4, 5)), torch.randn(16)
+
+    def step():
+        cls = towers(towers.encode(frames) * 2, ids, ids >= 0).cls
+        return cls, torch.autograd.grad((cls @ weights).sum(), towers.video.patches.weight)
+
+    expected = step()
+    towers.compile_blocks()
+    torch.testing.assert_close(step(), expected, atol=1e-3, rtol=1e-3)

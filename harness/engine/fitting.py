@@ -23,7 +23,7 @@ from harness.runs.journal import locked
 from harness.runs.scoring import is_labelled
 from harness.samples import Sample
 from harness.settings import Recipe
-from harness.workspace import PathLike
+from harness.workspace import CONFIG, PathLike
 
 
 @dataclass
@@ -41,6 +41,9 @@ class Fitting:
         source, benchmark, runtime = self.source, self.benchmark, self.runtime
         if not isinstance(source.settings(), Recipe):
             raise UsageError(f"{source.entry.name} has a loss, so its Settings must extend harness.settings.Recipe.")
+        configured = source.workspace.model_settings(source.entry.name, benchmark.name)
+        if configured and runtime.leads and not benchmark.synthetic:
+            notice(f"Settings from {CONFIG}: {' '.join(f'{key}={value}' for key, value in configured.items())}")
         samples = benchmark.samples(source.split)
         val_split = source.split.removesuffix("train") + "val"
         val = benchmark.samples(val_split) if val_split in benchmark.splits else []

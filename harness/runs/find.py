@@ -143,7 +143,7 @@ def _folder(name: str | Path | Run, root: Path) -> Path | None:
 
 
 def _named(name: str | Path | Run, root: Path) -> list[Run]:
-    """A model's name may be followed by settings, as tables show them: `mfas top_k=5`."""
+    """A model's name may be followed by settings, as tables show them: `mfas k=5`."""
     if folder := _folder(name, root):
         run = name if isinstance(name, Run) else Run.open(folder)
         run.require_complete()
@@ -209,7 +209,7 @@ class Placed(Protocol):
 def matches(placed: Placed, benchmark: str | None, split: str | None, protocol: str | None) -> bool:
     """`direct` stands for `direct/test`, and `val` for every validation split."""
     return (
-        (benchmark is None or benchmark.lower() == placed.benchmark.lower())
+        (benchmark is None or Path(benchmark.lower()) == Path(placed.benchmark.lower()))
         and (split is None or split.lower() in (placed.split, placed.split.removesuffix("/test"), part(placed.split)))
         and protocol in (None, placed.protocol)
     )
