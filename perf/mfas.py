@@ -5,7 +5,7 @@ from pathlib import Path
 from time import perf_counter
 
 import torch
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -53,9 +53,27 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
         yield f"`harness run`, {count:,} questions, whole process, {caches} caches", seconds, "s"
 
     yield "MFAS evaluation, whole loop, 4 questions per clip", rate(evaluator, samples), "questions/s"
+    # Whole clips, because a split lists a clip's questions far apart.
+    some = sorted(samples, key=lambda sample: sample.units[0].path)[:2048]
+    if device == "cuda":
+        yield from other_loads(evaluator, some)
     del evaluator, model
-    evaluator, _ = evaluator_of("egovlpv2", data, device)
-    yield "EgoVLPv2 evaluation, likewise", rate(evaluator, samples), "questions/s"
+    yield "EgoVLPv2 evaluation, likewise", rate(evaluator_of("egovlpv2", data, device)[0], some), "questions/s"
+    if device == "cuda":
+        evaluator, _ = evaluator_of("mfas", data, device, frames=32)
+        evaluator.predict_all(some[:1024])
+        yield "MFAS evaluation, 32 frames", rate(evaluator, some[:1024]), "questions/s"
+
+
+def other_loads(evaluator: Evaluator, samples: list[Sample]) -> Iterator[tuple[str, float, str]]:
+    single = list({sample.units: sample for sample in samples}.values())
+    many = [replace(sample, id=f"{sample.id}-{number}") for sample in single[:128] for number in range(20)]
+    yield "MFAS evaluation, 1 question per clip", rate(evaluator, single), "questions/s"
+    yield "MFAS evaluation, 20 questions per clip", rate(evaluator, many), "questions/s"
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(16e9 / torch.cuda.get_device_properties().total_memory)
+    yield "MFAS evaluation, GPU capped at 16 GB", rate(Evaluator(evaluator.feed), samples), "questions/s"
+    torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def operations() -> Iterator[tuple[str, float, str]]:
