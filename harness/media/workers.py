@@ -23,7 +23,7 @@ from harness.sources import FILE_PREFIX, import_file
 _idle: defaultdict[frozenset[ModuleType], SimpleQueue[loky.ProcessPoolExecutor]] = defaultdict(SimpleQueue)
 
 # loky replaces a process that was idle or has grown, as on a large video, and the job loses nothing.
-warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
+warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs", module="loky")
 
 
 def core_count() -> int:
