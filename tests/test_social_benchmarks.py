@@ -15,6 +15,7 @@ from harness import registry
 from harness.benchmarks.lam import windows
 from harness.benchmarks.ttm import chunks
 from harness.errors import HarnessError
+from harness.synthetic.encode import write_video
 
 CASES = json.loads((Path(__file__).parent / "data" / "metrics" / "ego4d.json").read_text())
 
@@ -185,3 +186,13 @@ def test_check_names_missing_clips_and_sound(workspace, tiny_data, tmp_path, qui
     for name, missing in (("ttm", ["social-val-01.mp4", "aud.wav"]), ("lam", ["social-val-01.mp4"])):
         problems = harness.check(name, data=data, quick=quick).problems
         assert all(f"{file} is missing" in problem for file, problem in zip(missing, problems, strict=True))
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_check_names_a_clip_without_sound_each_time(workspace, tiny_data, tmp_path, quick):
+    data = shutil.copytree(tiny_data("ttm"), tmp_path / "data")
+    assert harness.check("ttm", split="val", data=data, quick=quick).ok
+    write_video(data / "v2/clips/social-val-01.mp4", np.zeros((72, 64, 96, 3), np.uint8))
+    for _ in range(2):
+        [problem] = harness.check("ttm", split="val", data=data, quick=quick).problems
+        assert "social-val-01.mp4 has no sound" in problem

@@ -37,9 +37,9 @@ class Ego4D(Benchmark):
         return annotated or list(self._versions)
 
     def probes(self, quick: bool) -> Sequence[View]:
-        from harness.media.windows import IntactWindow
+        from harness.media.windows import IntactWindow, WindowFits
 
-        return [IntactWindow(quick)]
+        return [WindowFits() if quick else IntactWindow()]
 
     @property
     def folder(self) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from harness.benchmarks.ego4d import Ego4D, download_help
-from harness.media.audio import Sound
+from harness.media.audio import HasSound, Sound
 from harness.media.faces import FaceFrames, Faces
 from harness.media.view import View
 from harness.metrics.base import Metric
@@ -152,7 +152,8 @@ class Social(Ego4D):
         return [f"{note}: {count:,}." for note, count in notes.items() if count]
 
     def probes(self, quick: bool) -> Sequence[View]:
-        return [FaceFrames() if quick else Faces(size=1), *([Sound()] if self.has_sound else [])]
+        faces, sound = (FaceFrames(), HasSound()) if quick else (Faces(size=1), Sound())
+        return [faces, sound] if self.has_sound else [faces]
 
     def parse(self, value: Any, sample: Sample) -> Any:
         return probability(value)

@@ -1,14 +1,18 @@
 """`harness check`: what is missing or damaged in the data, or wrong with a model, before any GPU time is spent."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from harness import registry
 from harness.benchmarks.base import Benchmark
 from harness.console import progress
-from harness.errors import HarnessError, UsageError, first_few
+from harness.errors import HarnessError, MediaError, UsageError, first_few
+from harness.hashing import digest
 from harness.media.store import MediaStore
 from harness.media.view import View
 from harness.samples import Unit
@@ -73,22 +77,40 @@ def _check_data(workspace: Workspace, benchmark: Benchmark, only: str | None, qu
         checked.found.append(f"{split}: {len(samples):,} samples from {len({s.cluster for s in samples}):,} recordings")
         checked.found += [line for remark in remarks if (line := f"  {remark}") not in checked.found]
 
-    store = MediaStore(workspace)
-    probes = [(view, unit) for unit in units for view in benchmark.probes(quick)]
-
-    def probe(pair: tuple[View, Unit]) -> None:
-        # Only the verdict is kept, so that a second check reads just what has changed.
-        key = f"{store.key(*pair, None)}-ok"
-        if not store.cache.touch(key):
-            store.cache.put(key, store.decode(*pair, None).ravel()[:1])
-
-    with progress("Checking the videos", len(probes)) as advance:
-        for (fault,) in store.ahead(probe, ([pair] for pair in probes)):
-            checked.problems += [str(fault)] if fault else []
-            advance(1)
+    checked.problems += _media_faults(MediaStore(workspace), benchmark.probes(quick), units)
     checked.found.append(f"{len({unit.path for unit in units}):,} media files")
     checked.problems = list(dict.fromkeys(checked.problems))
     return checked
+
+
+def _media_faults(store: MediaStore, views: Sequence[View], units: Iterable[Unit]) -> list[str]:
+    by_file = defaultdict(list)
+    for unit in units:
+        by_file[unit.path].append(unit)
+    probes = [(view, of_file) for of_file in by_file.values() for view in views]
+
+    def probe(pair: tuple[View, list[Unit]]) -> list[str]:
+        view, of_file = pair
+        # That a file has passed is kept, so that a second check reads just what has changed.
+        key = f"{digest([store.key(view, unit, None) for unit in of_file])}-ok"
+        if store.cache.touch(key):
+            return []
+        errors = []
+        for unit in of_file:
+            try:
+                store.decode(view, unit, None)
+            except MediaError as error:
+                errors.append(str(error))
+        if not errors:
+            store.cache.put(key, np.zeros(1, np.uint8))
+        return errors
+
+    faults: list[str] = []
+    with progress("Checking the videos", len(probes)) as advance:
+        for (found,) in store.ahead(probe, ([pair] for pair in probes)):
+            faults += [str(found)] if isinstance(found, MediaError) else found
+            advance(1)
+    return faults
 
 
 def _check_model(

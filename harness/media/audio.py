@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from typing import ClassVar
 
 import av
 import numpy as np
@@ -12,6 +14,7 @@ from av.container import InputContainer
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harness.errors import MediaError
+from harness.hashing import file_stamp
 from harness.media.faces import FaceUnit, face_unit, kept_places
 from harness.media.frames import unit_length
 from harness.media.video import index, opened, video_stream
@@ -34,7 +37,8 @@ class NoSoundError(MediaError):
 
 def duration(path: Path) -> float:
     """The seconds of sound in a file."""
-    with opened(path) as container:
+    # FFmpeg would search a WAV file's samples for another codec, which takes fifteen times as long as opening it.
+    with opened(path, max_probe_packets="1") as container:
         stream = _sound_stream(container, path)
         return float((stream.duration or 0) * (stream.time_base or 0))
 
@@ -135,6 +139,21 @@ class Sound(View, frozen=True):
                 raise
             sound = np.zeros(stop - start, np.float32)
         return sound * np.float32(0.1 / max(np.sqrt(np.mean(sound**2, dtype=np.float64)), 1e-4))
+
+
+class HasSound(Sound, frozen=True):
+    """[1]: the seconds of sound in a unit's whole file. It opens the file, but decodes nothing."""
+
+    decodes: ClassVar[bool] = False
+
+    def load(self, unit: Unit, draw: int | None) -> np.ndarray:
+        (path,) = self.files(unit)
+        return np.array([_known_duration(path, file_stamp(path))])
+
+
+@lru_cache(maxsize=64)
+def _known_duration(path: Path, _stamp: str) -> float:
+    return duration(path)
 
 
 class LogMel(Sound, frozen=True):

@@ -75,13 +75,14 @@ def damaged(path: Path, problem: str) -> MediaError:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[InputContainer]:
+def opened(path: Path, **options: str) -> Iterator[InputContainer]:
     """`path` may lead through a zip file, as in `videos.zip/videos/clip.mp4`."""
     archive = next((parent for parent in path.parents if parent.suffix == ".zip" and parent.is_file()), None)
     try:
         # The prefix and the whitelist keep a name or a playlist from being read as an address.
         source = _unzipped(archive, path) if archive else f"file:{path}"
-        with av.open(source, "r", container_options={"protocol_whitelist": "file"}, **ANY_METADATA) as container:
+        options["protocol_whitelist"] = "file"
+        with av.open(source, "r", container_options=options, **ANY_METADATA) as container:
             yield container
     except FileNotFoundError:
         raise MediaError(f"{path} is missing. Download it, or check the data folder.") from None

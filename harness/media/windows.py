@@ -12,7 +12,7 @@ from harness.errors import MediaError
 from harness.media.frames import LEVELS, Frames, resize, scaled_size, unit_length
 from harness.media.intact import Intact
 from harness.media.video import frame_count, read_frames
-from harness.media.view import generator
+from harness.media.view import View, generator
 from harness.samples import Unit
 
 if TYPE_CHECKING:
@@ -53,6 +53,16 @@ class IntactWindow(Intact, frozen=True):
 
     def load(self, unit: Unit, draw: int | None) -> np.ndarray:
         return super().load(within_video(unit), draw)
+
+
+class WindowFits(View, frozen=True):
+    """Opens a window's video and checks its length, but decodes nothing: a video has dozens of windows."""
+
+    decodes: ClassVar[bool] = False
+
+    def load(self, unit: Unit, draw: int | None) -> np.ndarray:
+        within_video(unit)
+        return np.zeros(1, np.uint8)
 
 
 class WindowFrames(Frames, frozen=True):
