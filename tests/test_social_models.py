@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from harness.benchmarks.lam import Window
 from harness.errors import HarnessError, UsageError
 from harness.media.audio import log_mel
 from harness.media.faces import Faces
+from harness.media.store import MediaStore
 from harness.samples import Query
 from harness.settings import resolve
 from harness.synthetic.encode import write_video
@@ -165,3 +167,18 @@ def test_long_overrunning_faceless_and_silent_segments_are_all_scored(workspace,
         harness.run("ttm-bilstm", "val", data=data, checkpoint=checkpoint)
     run = harness.run("ttm-bilstm", "val", data=data, checkpoint=checkpoint, settings={"allow_silence": True})
     assert run.record.n == 3 and np.isfinite(run.metrics["map"])
+
+
+def test_training_decodes_each_face_once_however_many_workers_read(workspace, tiny_data, monkeypatch, tmp_path):
+    monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr("harness.media.store.core_count", lambda: 4)
+    decoded = []
+
+    def decode(store, view, unit, draw):
+        decoded.append(unit)
+        time.sleep(0.02)
+        return view.load(unit, draw)
+
+    monkeypatch.setattr(MediaStore, "decode", decode)
+    harness.train("lam-bilstm", data=tiny_data("lam"), settings={"epochs": 4})
+    assert len(decoded) == len(set(decoded)) > 0

@@ -20,7 +20,7 @@ from harness.console import notice, progress
 from harness.engine.batches import Curriculum, micro_batches
 from harness.engine.checkpoint import FILE, HISTORY, Info, save_checkpoint
 from harness.engine.evaluate import Evaluator, stored_form
-from harness.engine.feed import Feed, Request, all_read
+from harness.engine.feed import Feed, Request, all_read, plain_views
 from harness.engine.optimise import Stepper, learning_rate
 from harness.errors import HarnessError, MediaError, first_few
 from harness.files import replacing, write_jsonl
@@ -94,7 +94,11 @@ class Training:
     def _fill_cache(self) -> None:
         """Decode everything once, in the order of the media. Damaged files show before any training time is spent."""
         val: list[Request] = [(unit, None) for unit in dict.fromkeys(u for sample in self.val for u in sample.units)]
-        share = (self.curriculum.pool() + val)[self.runtime.rank :: self.runtime.ranks]
+        pool = self.curriculum.pool()
+        if not any(view.random for view in plain_views(self.model)):
+            # The draws of a unit are then one entry, which several workers would decode at the same time.
+            pool = list(dict.fromkeys((unit, None) for unit, _ in pool))
+        share = (pool + val)[self.runtime.rank :: self.runtime.ranks]
         wanted = [request for request in share if not self.feed.is_cached(request)]
         size = self.feed.batch_size
         faults = []
