@@ -1,28 +1,24 @@
-"""PNR and LTA at full size with random weights, and scoring a whole LTA validation set."""
+"""PNR and LTA at full size with random weights."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from baselines.actions.forecasting import AnticipationSettings, Forecaster
 from baselines.actions.official import TAXONOMIES
 from baselines.actions.state_change import KeyframeI3D, KeyframeSettings
-from harness.benchmarks.forecasting import CANDIDATES, FUTURE, OBSERVED, Anticipation
+from harness.benchmarks.forecasting import Anticipation
 from harness.benchmarks.state_change import PointOfNoReturn
 from harness.engine.evaluate import Evaluator
 from harness.engine.feed import Feed
 from harness.engine.runtime import Runtime
-from harness.files import write_json, write_jsonl
 from harness.media.store import MediaStore
 from harness.model import Assets, Model
 from harness.samples import Sample
 from harness.synthetic import forecasting, state_change
-from harness.synthetic.objects import write_annotations
 from harness.workspace import Config, Workspace
-from perf._shared import harness_seconds, startup_unit
 
 Figures = Iterator[tuple[str, float, str]]
 CLASSES = TAXONOMIES[1]
@@ -80,37 +76,5 @@ def evaluation(scratch: Path, device: str, compiled: bool = False) -> Figures:
     yield "lta-slowfast, encodings of each action", sum(encoded) / len(actions), "times"
 
 
-def scoring(scratch: Path, clips: int = 680, samples_per_clip: int = 25) -> Figures:
-    rng = np.random.default_rng(0)
-    rows: list[dict[str, object]] = [
-        {
-            "video_uid": f"video{clip // 2}",
-            "clip_uid": f"clip{clip}",
-            "action_idx": number,
-            "action_clip_start_frame": 150 * number,
-            "action_clip_end_frame": 150 * number + 240,
-            **{f"{kind}_label": rng.integers(count) for kind, count in CLASSES.items()},
-        }
-        for clip in range(clips)
-        for number in range(OBSERVED + FUTURE - 1 + samples_per_clip)
-    ]
-    write_annotations(scratch, Anticipation.prefix, "val", rows)
-    taxonomy = {f"{kind}s": list(map(str, range(count))) for kind, count in CLASSES.items()}
-    write_json(scratch / "v2/annotations/fho_lta_taxonomy.json", taxonomy)
-    answers = {
-        sample.id: {kind: rng.integers(count, size=(CANDIDATES, FUTURE)) for kind, count in CLASSES.items()}
-        for sample in Anticipation("lta", scratch).samples("val")
-    }
-    write_jsonl(scratch / "lines.jsonl", ({"id": id, "prediction": answer} for id, answer in answers.items()))
-    write_json(scratch / "submission.json", answers, indent=0)
-
-    start_up = startup_unit()
-    for name in ("lines.jsonl", "submission.json"):
-        options = "--benchmark", "lta", "--split", "val", "--data", scratch, "--runs", scratch / "runs"
-        seconds = harness_seconds("score", scratch / name, *options)
-        yield f"harness score, {len(answers):,} LTA samples in {name}", seconds / start_up, "start-up units"
-
-
 def measure(scratch: Path, device: str) -> Figures:
-    yield from scoring(scratch / "scoring")
-    yield from evaluation(scratch / "evaluation", device)
+    return evaluation(scratch, device)

@@ -1,4 +1,4 @@
-"""What caching features saves a full-size translator, and validating a whole PNR test set."""
+"""What caching features saves a full-size translator."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,16 +7,12 @@ import torch
 
 import harness
 from harness import registry
-from harness.benchmarks.state_change import Windows
 from harness.engine.checkpoint import Info, save_checkpoint
 from harness.engine.models import model_on_benchmark
-from harness.files import to_builtins, write_json
-from harness.synthetic.objects import write_annotations
+from harness.files import to_builtins
 from harness.workspace import Workspace
-from perf._shared import harness_seconds, startup_unit
 
 Figures = Iterator[tuple[str, float, str]]
-PNR_TEST_ROWS = 28_431
 
 
 def untrained(name: str, data: Path) -> str:
@@ -60,25 +56,6 @@ def epochs(scratch: Path, benchmark: str, device: str) -> Figures:
     yield f"{name}, second epoch against the first", first / second, "times as fast"
 
 
-def validating(scratch: Path) -> Figures:
-    rows: list[dict[str, object]] = [
-        {
-            "unique_id": f"{number // 30}-{8 * number}-{8 * number + 8}-{number // 30}",
-            "video_uid": f"video{number // 60}",
-            "parent_start_frame": 240 * number,
-            "parent_end_frame": 240 * number + 196,
-            "parent_start_sec": 8.0 * number,
-            "parent_end_sec": 8.0 * number + 196 / 30,
-        }
-        for number in range(PNR_TEST_ROWS)
-    ]
-    write_annotations(scratch, Windows.prefix, "test", rows)
-    write_json(scratch / "pnr.json", [{"unique_id": row["unique_id"], "pnr_frame": 85.75} for row in rows], indent=0)
-    seconds = harness_seconds("validate", scratch / "pnr.json", "--benchmark", "pnr", "--data", scratch)
-    yield f"harness validate, {PNR_TEST_ROWS:,} PNR rows", seconds / startup_unit(), "start-up units"
-
-
 def measure(scratch: Path, device: str) -> Figures:
-    yield from validating(scratch / "validating")
     for benchmark in ("ttm", "pnr", "lta"):
         yield from epochs(scratch, benchmark, device)
