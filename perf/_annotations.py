@@ -19,7 +19,7 @@ from perf._shared import WORDS
 
 CLIP_FRAMES = 300 * FPS
 CLASSES = {"verb": 117, "noun": 521}
-# Ego4D does not publish these three, so they are guesses.
+# Guesses: the official baselines do not state them.
 TRACKS, TRACK_FRAMES, TALKS = 24, 250, 60
 """The face tracks of a clip, the frames of each, and the clip's talking segments."""
 

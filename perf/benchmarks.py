@@ -1,12 +1,12 @@
 """The commands on every benchmark but EgoTaskQA, as whole processes: CPU time in start-up units, and peak memory.
 
-Beyond the demo's size, the model computes nothing and only the scored split's videos are checked.
+`check` covers the scored split. Apart from the small models on the demo's data, the model computes nothing.
 """
 
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import harness
@@ -17,7 +17,7 @@ from perf import _annotations
 
 Figures = Iterator[tuple[str, float, str]]
 
-DATASETS = {
+DATASETS: dict[Callable[[Path, int], None], dict[str, str | None]] = {
     _annotations.qaego4d: {"qaego4d": "simplevqa", "qaego4d-closed": None},
     _annotations.egoschema: {"egoschema": None},
     _annotations.state_change: {"pnr": "pnr-i3d", "oscc": "oscc-i3d"},
