@@ -246,7 +246,7 @@ def test_half_written_cache_entries_are_decoded_again(trained):
     expected = harness.run(TOY, "indirect").lines
     cut, zeroed = (path for path in harness.cache().folder.rglob("*") if path.is_file())
     cut.write_bytes(cut.read_bytes()[:100])
-    zeroed.write_bytes(zeroed.read_bytes()[:-100] + bytes(100))
+    zeroed.write_bytes(bytes(100) + zeroed.read_bytes()[100:])
     assert harness.run(TOY, "indirect", checkpoint=trained, runs="again").lines == expected
 
 

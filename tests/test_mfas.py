@@ -174,7 +174,7 @@ def test_full_size_mfas_takes_a_step_from_the_real_vit_and_roberta(egotaskqa):
 
 @pytest.mark.slow
 def test_compiled_blocks_give_the_same_outputs_and_gradients(monkeypatch):
-    monkeypatch.setattr("baselines.mfas.towers.COMPILE_FROM", 1000)
+    monkeypatch.setattr("baselines.mfas.compiling.COMPILE_FROM", 1000)
     torch.manual_seed(0)
     towers = Fusion(FusionSettings(**SMALL, text_dropout=0))
     towers.video.open_gates()

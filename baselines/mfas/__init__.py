@@ -22,7 +22,6 @@ _SMALL_TOWERS = {
     "epochs": 5,
     "learning_rate": 2e-3,
     "clip_norm": 1.0,
-    "micro_batch_size": 32,
     "draws": 2,
     "group": 2,
 }

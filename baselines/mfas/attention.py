@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_HAS_KERNEL = torch.cuda.is_available() and find_spec("triton") is not None
+# Triton needs compute capability 8. Older GPUs, CPUs and float32 take the plain version below.
+_HAS_KERNEL = bool(torch.cuda.is_available() and find_spec("triton") and torch.cuda.get_device_capability() >= (8,))
 if _HAS_KERNEL:
     from baselines.mfas import kernel
 

@@ -11,15 +11,15 @@ def side_of(tokens: Tensor, frames: int) -> int:
     return math.isqrt((tokens.shape[1] - 1) // frames)
 
 
-def pooled(tokens: Tensor, side: int, window: int = 2, span: int = 1) -> Tensor:
+def pooled(tokens: Tensor, frames: int, side: int, window: int = 2, span: int = 1) -> Tensor:
     """The maximum over `window` x `window` cells of `span` frames. CLS stays as it is."""
-    cells = tokens[:, 1:].unflatten(1, (-1, span, side // window, window, side // window, window))
+    cells = tokens[:, 1:].unflatten(1, (frames // span, span, side // window, window, side // window, window))
     return torch.cat([tokens[:, :1], cells.amax((2, 4, 6)).flatten(1, 3)], 1)
 
 
-def doubled(cells: Tensor, side: int) -> Tensor:
+def doubled(cells: Tensor, frames: int, side: int) -> Tensor:
     """Each cell of [batch, frames * side * side, ...] repeated 2 x 2."""
-    grid = cells.unflatten(1, (-1, 1, side, 1))
+    grid = cells.unflatten(1, (frames * side, 1, side, 1))
     return grid.expand(-1, -1, 2, -1, 2, *cells.shape[2:]).flatten(1, 4)
 
 
@@ -35,7 +35,8 @@ def merged_scores(fine: Tensor, coarse: Tensor | None) -> Tensor:
     scores = fine.float().softmax(-1)
     if coarse is None:
         return scores
-    return scores + doubled(coarse.flatten(1), math.isqrt(coarse.shape[-1])).view_as(fine).float().softmax(-1)
+    spread = doubled(coarse.flatten(1), coarse.shape[1], math.isqrt(coarse.shape[2]))
+    return scores + spread.view_as(fine).float().softmax(-1)
 
 
 def select(scores: Tensor, k: int) -> Tensor:

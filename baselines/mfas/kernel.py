@@ -71,6 +71,22 @@ def _forward(  # type: ignore[no-untyped-def]
     tl.store(tl.where(is_patch, lse + own, cls_lse + partial), peak + tl.log2(total), used)
 
 
+@triton.jit(do_not_specialize=["tokens", "groups"])
+def _merge(  # type: ignore[no-untyped-def]
+    cls_out, cls_lse, out, lse, tokens, groups, HEADS: tl.constexpr, WIDTH: tl.constexpr, GROUPS: tl.constexpr
+):  # fmt: skip
+    """CLS's result in one head of one video, from each group's partial one."""
+    video, head = tl.program_id(0).to(tl.int64), tl.program_id(1)
+    group, channels = tl.arange(0, GROUPS), tl.arange(0, WIDTH)
+    partial, own = (video * groups + group) * HEADS + head, video * tokens * HEADS + head
+    partial_lse = tl.load(cls_lse + partial, group < groups, -1e30)
+    partial_out = tl.load(cls_out + partial[:, None] * WIDTH + channels[None, :], (group < groups)[:, None], 0.0)
+    peak = tl.max(partial_lse)
+    shares = tl.exp2(partial_lse - peak)
+    tl.store(out + own * WIDTH + channels, tl.sum(partial_out * shares[:, None], 0) / tl.sum(shares))
+    tl.store(lse + own, peak + tl.log2(tl.sum(shares)))
+
+
 @triton.jit(do_not_specialize=["members", "groups"])
 def _backward(  # type: ignore[no-untyped-def]
     qkv, keep, out, d_out, lse, d_qkv, d_cls, members, groups,
@@ -127,10 +143,11 @@ def _division(qkv: Tensor, frames: int, over_time: bool) -> tuple[int, int]:
     return (frames, patches) if over_time else (patches, frames)
 
 
-def _tiling(members: int) -> dict[str, int]:
+def _tiling(members: int, backward: bool) -> dict[str, int]:
+    """The fastest on an H100."""
     if members < 32:
-        return {"TILE": 32, "STEP": 32, "num_warps": 2, "num_stages": 1}
-    return {"TILE": 64, "STEP": 32, "num_warps": 4, "num_stages": 3}
+        return {"TILE": 32, "STEP": 32, "num_warps": 1, "num_stages": 1}
+    return {"TILE": 64, "STEP": 64 if backward else 32, "num_warps": 4, "num_stages": 3}
 
 
 def _launch(kernel: triton.JITFunction, tensors: tuple[Tensor | None, ...], frames: int, over_time: bool) -> None:
@@ -138,7 +155,7 @@ def _launch(kernel: triton.JITFunction, tensors: tuple[Tensor | None, ...], fram
     assert qkv is not None
     videos, _, _, heads, width = qkv.shape
     members, groups = _division(qkv, frames, over_time)
-    tiling = _tiling(members)
+    tiling = _tiling(members, kernel is _backward)
     programs = videos * groups * heads * (members // tiling["TILE"] + 1)
     kernel[(programs,)](
         *(t if t is None else t.contiguous() for t in tensors), members, groups, heads, width, over_time, **tiling
@@ -152,11 +169,8 @@ def attend(qkv: Tensor, frames: int, over_time: bool, keep: Tensor | None) -> tu
     groups = _division(qkv, frames, over_time)[1]
     cls_out, cls_lse = out.new_empty(len(qkv), groups, *out.shape[2:]), lse.new_empty(len(qkv), groups, lse.shape[2])
     _launch(_forward, (qkv, keep, out, lse, cls_out, cls_lse), frames, over_time)
-    peak = cls_lse.amax(1, keepdim=True)
-    shares = (cls_lse - peak).exp2()
-    total = shares.sum(1, keepdim=True)
-    out[:, :1] = (cls_out * (shares / total)[..., None]).sum(1, keepdim=True, dtype=torch.float32)
-    lse[:, :1] = peak + total.log2()
+    videos, tokens, heads, width = out.shape
+    _merge[videos, heads](cls_out, cls_lse, out, lse, tokens, groups, heads, width, triton.next_power_of_2(groups))
     return out, lse
 
 

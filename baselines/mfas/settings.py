@@ -8,6 +8,7 @@ class TowerSettings(Recipe, frozen=True):
     """A video tower and a text tower of one width."""
 
     epochs: Positive = 40
+    micro_batch_size: Positive = 32
     learning_rate: NonNegative = 2e-4
     frames: Positive = 16
     size: Positive = 224

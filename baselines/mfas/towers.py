@@ -1,8 +1,7 @@
 """The video tower, and its fusion with the text tower."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, cast
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +9,9 @@ from torch.nn import functional as F
 
 from baselines.mfas import grid
 from baselines.mfas.blocks import VideoBlock
+from baselines.mfas.compiling import compile_methods
 from baselines.mfas.settings import FusionSettings, TowerSettings
 from baselines.text import TextEncoder
-
-COMPILE_FROM = 100_000
-"""Values per clip in a block's input."""
 
 
 class VideoTower(nn.Module):
@@ -44,7 +41,7 @@ class VideoTower(nn.Module):
         patches = F.linear(pixels.flatten(4).flatten(2, 3), self.patches.weight.flatten(1), self.patches.bias)
         position = self.space_position[:, 1:]
         if self.coarse:
-            position = position + grid.doubled(self.coarse_position, self.side // 2)
+            position = position + grid.doubled(self.coarse_position, 1, self.side // 2)
         cls = (self.cls + self.space_position[:, :1]).expand(len(frames), -1, -1)
         tokens = torch.cat([cls, (patches + (position + self.time_position[0, :, None])).flatten(1, 2)], 1)
         # Training keeps the residual stream in float32. Evaluation need not: the engine redoes an overflow.
@@ -52,15 +49,16 @@ class VideoTower(nn.Module):
 
     def exchange(self, fine: Tensor, coarse: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 3."""
-        spread = torch.cat([coarse[:, :1], grid.doubled(coarse[:, 1:], self.side // 2)], 1)
-        gained = fine + self.coarse_to_fine * spread, coarse + self.coarse_from_fine * grid.pooled(fine, self.side)
+        spread = torch.cat([coarse[:, :1], grid.doubled(coarse[:, 1:], self.frames, self.side // 2)], 1)
+        pooled = grid.pooled(fine, self.frames, self.side)
+        gained = fine + self.coarse_to_fine * spread, coarse + self.coarse_from_fine * pooled
         return gained[0].to(fine.dtype), gained[1].to(fine.dtype)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The tokens after the plain blocks, and how CLS scored every token in the last of them, per stream."""
         streams = [self.embed(frames)]
         if self.coarse:
-            streams.append(grid.pooled(streams[0], self.side))
+            streams.append(grid.pooled(streams[0], self.frames, self.side))
         scores = []
         for depth in range(self.plain):
             for stream, blocks in enumerate((self.blocks, self.coarse_blocks)[: len(streams)]):
@@ -83,22 +81,9 @@ class VideoTower(nn.Module):
                 nn.init.ones_(block.to_text.gate)
 
     def compile_blocks(self) -> None:
-        """A few graphs serve all blocks, and compile in seconds where the whole tower would take minutes."""
-        _compile(self, "embed", "exchange")
+        compile_methods(self, "embed", "exchange")
         for block in (*self.blocks, *self.coarse_blocks):
-            _compile(block, "attend", "mix")
-
-
-def _compile(module: nn.Module, *methods: str) -> None:
-    for name in methods:
-        plain = getattr(module, name)
-        setattr(module, name, partial(_by_size, plain, torch.compile(plain, dynamic=True)))
-
-
-def _by_size(plain: Callable[..., Any], compiled: Callable[..., Any], *inputs: Any) -> Any:
-    """A batch of one, or a few pooled tokens, would each need a graph of their own and gain nothing from it."""
-    largest = max((each for each in inputs if isinstance(each, Tensor)), key=Tensor.numel)
-    return (compiled if len(largest) > 1 and largest[0].numel() > COMPILE_FROM else plain)(*inputs)
+            compile_methods(block, "attend", "mix", any_length=True)
 
 
 def _cls_scores(qkv: Tensor) -> Tensor:
@@ -121,7 +106,7 @@ class Fused(NamedTuple):
     cls: Tensor
     """[questions, width]: the video's final CLS."""
     words: Tensor
-    """[questions, tokens, width]: the question after the last text layer that ran."""
+    """[questions, tokens and padding, width]: the question after the last text layer that ran."""
     frames: Tensor
     """[questions, frames, cells, width]: the output of the next-to-last block."""
 
@@ -151,6 +136,8 @@ class Fusion(nn.Module):
     def forward(self, clips: Sequence[Clip], ids: Tensor, mask: Tensor, last_text_layer: bool = False) -> Fused:
         """One clip per question. The last text layer has no effect on CLS, so it runs only on request."""
         s = self.settings
+        # GPU kernels are much faster on rows of 32 words than of 30.
+        ids, mask = (F.pad(each, (0, -each.shape[1] % 8)) for each in (ids, mask))
         words = self.text(ids, mask)
         tokens, attended, keep = map(torch.stack, zip(*clips, strict=True))
         for depth in range(self.video.plain, s.depth):
@@ -180,9 +167,10 @@ class Fusion(nn.Module):
             return tokens, keep, frames
         side = grid.side_of(tokens, frames)
         window, span = {3: (2, 1), 2: (side, 1), 1: (1, frames)}[remaining]
-        return grid.pooled(tokens, side, window, span), grid.pooled(keep, side, window, span), frames // span
+        tokens, keep = (grid.pooled(each, frames, side, window, span) for each in (tokens, keep))
+        return tokens, keep, frames // span
 
     def compile_blocks(self) -> None:
         self.video.compile_blocks()
-        for layer in self.text.layers[self.text.plain :]:
-            _compile(cast(nn.Module, layer.to_video), "forward")
+        for layer in self.text.layers:
+            compile_methods(layer, "forward")

@@ -17,11 +17,12 @@ from harness.errors import HarnessError
 from harness.files import replacing
 
 
-class _Entry(msgspec.Struct, array_like=True):
+class _Label(msgspec.Struct, array_like=True):
+    """An entry is an array's bytes, its label, and the label's length in one byte, so reading it copies nothing."""
+
     dtype: str
     shape: tuple[int, ...]
     checksum: int
-    content: memoryview
 
 
 class Cache:
@@ -47,21 +48,23 @@ class Cache:
 
     def get(self, key: str) -> np.ndarray | None:
         try:
-            entry = msgspec.msgpack.decode(np.fromfile(self._path(key), np.uint8).data, type=_Entry)
-            array = np.frombuffer(entry.content, entry.dtype).reshape(entry.shape)
-        except (OSError, ValueError, TypeError, msgspec.DecodeError):
+            entry = np.fromfile(self._path(key), np.uint8)
+            content, tail = np.split(entry[:-1], [-int(entry[-1])])
+            label = msgspec.msgpack.decode(tail.data, type=_Label)
+            array = content.view(label.dtype).reshape(label.shape)
+        except (OSError, IndexError, ValueError, TypeError, msgspec.DecodeError):
             return None
         self.touch(key)
-        return array.copy() if xxhash.xxh3_64(entry.content).intdigest() == entry.checksum else None
+        return array if xxhash.xxh3_64(content.data).intdigest() == label.checksum else None
 
     def put(self, key: str, array: np.ndarray) -> None:
         content = array.tobytes()
         if not self._make_room(len(content)):
             return
-        entry = _Entry(array.dtype.str, array.shape, xxhash.xxh3_64(content).intdigest(), memoryview(content))
+        label = msgspec.msgpack.encode(_Label(array.dtype.str, array.shape, xxhash.xxh3_64(content).intdigest()))
         try:
             with replacing(self._path(key), durable=False) as scratch:
-                scratch.write_bytes(msgspec.msgpack.encode(entry))
+                scratch.write_bytes(content + label + bytes([len(label)]))
         except HarnessError:
             self._stop_writing("cannot be written to")
 
