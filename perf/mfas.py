@@ -1,5 +1,6 @@
 """Full-size MFAS end to end, from video files to a run, with random weights. A CPU takes far fewer questions."""
 
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
@@ -68,6 +69,9 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
 def other_loads(evaluator: Evaluator, samples: list[Sample]) -> Iterator[tuple[str, float, str]]:
     single = list({sample.units: sample for sample in samples}.values())
     many = [replace(sample, id=f"{sample.id}-{number}") for sample in single[:128] for number in range(20)]
+    started = perf_counter()
+    deque(evaluator.feed.batches([(sample.units[0], None)] for sample in single), maxlen=0)
+    yield "cached frames to the GPU, with no model", len(single) / (perf_counter() - started), "clips/s"
     yield "MFAS evaluation, 1 question per clip", rate(evaluator, single), "questions/s"
     yield "MFAS evaluation, 20 questions per clip", rate(evaluator, many), "questions/s"
     torch.cuda.empty_cache()

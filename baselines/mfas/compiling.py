@@ -17,6 +17,8 @@ warnings.filterwarnings("ignore", r"\s*Online softmax is disabled")
 
 def compile_methods(module: nn.Module, *names: str, any_length: bool = False) -> None:
     """For any batch size and, if asked, any number of tokens. Other sizes stay fixed, which gives faster kernels."""
+    # Training, validation and each variant of the model have graphs of their own; past the limit, a piece runs eagerly.
+    torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
     for name in names:
         plain = getattr(module, name)
         setattr(module, name, partial(_call, plain, torch.compile(plain, dynamic=False), any_length))
@@ -29,6 +31,4 @@ def _call(plain: Callable[..., Any], compiled: Callable[..., Any], any_length: b
         return plain(*inputs)
     for tensor in (each for each in inputs if isinstance(each, Tensor)):
         torch._dynamo.maybe_mark_dynamic(tensor, [0, 1] if any_length and tensor.shape[1] == first.shape[1] else 0)
-    # Training, validation and each variant of the model have graphs of their own; past the limit, it runs eagerly.
-    with torch._dynamo.config.patch(recompile_limit=64):
-        return compiled(*inputs)
+    return compiled(*inputs)

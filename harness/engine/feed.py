@@ -73,6 +73,8 @@ class Feed:
         self._frozen = {name: view for name, view in model.views.items() if isinstance(view, Frozen)}
         self._networks = {name: _network_digest(view) for name, view in self._frozen.items()}
         self._copies = torch.cuda.Stream(runtime.device) if runtime.on_gpu else None
+        if runtime.on_gpu:
+            store.cache.allocate = partial(_pinned_bytes, runtime.device)
         self.batch_size = (runtime.on_gpu and model.gpu_batch_size) or model.batch_size
         self._extract_limit = self.batch_size
         for view in self._frozen.values():
@@ -151,7 +153,7 @@ class Feed:
         tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         if self._copies is not None:
             with suppress(torch.OutOfMemoryError), torch.cuda.stream(self._copies):
-                tensor = tensor.pin_memory().to(self.runtime.device)
+                tensor = tensor.to(self.runtime.device)
                 tensor.record_stream(torch.cuda.default_stream(self.runtime.device))
         return tensor
 
@@ -177,6 +179,12 @@ class Feed:
                     return [rows.cpu() for rows in self._stacked(view.extract, view.views, units, self._extract_limit)]
             except torch.OutOfMemoryError as error:
                 self._extract_limit = halved(self._extract_limit, error)
+
+
+def _pinned_bytes(device: torch.device, size: int) -> np.ndarray:
+    """Memory that torch reuses and the GPU reads directly, so a cached clip is copied once on its way there."""
+    with torch.cuda.device(device):
+        return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
 
 
 def halved(batch_size: int, error: torch.OutOfMemoryError) -> int:

@@ -5,7 +5,9 @@ import shutil
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -29,6 +31,8 @@ class Cache:
     def __init__(self, folder: Path, limit: float) -> None:
         self.folder, self.limit = folder / "arrays", limit
         self.full = False
+        self.allocate: Callable[[int], np.ndarray] = partial(np.empty, dtype=np.uint8)
+        """Gives the bytes that an entry is read into."""
         self._opened = time.time() - 2  # File systems round their timestamps down.
         self._lock = threading.Lock()
         self._used = 0
@@ -48,7 +52,9 @@ class Cache:
 
     def get(self, key: str) -> np.ndarray | None:
         try:
-            entry = np.fromfile(self._path(key), np.uint8)
+            with self._path(key).open("rb") as file:
+                entry = self.allocate(os.fstat(file.fileno()).st_size)
+                entry = entry[: file.readinto(entry.data)]
             content, tail = np.split(entry[:-1], [-int(entry[-1])])
             label = msgspec.msgpack.decode(tail.data, type=_Label)
             array = content.view(label.dtype).reshape(label.shape)
