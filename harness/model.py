@@ -84,6 +84,8 @@ class Model(nn.Module):
     """Samples per batch in evaluation, unless the user sets it or memory runs out."""
     gpu_batch_size: int | None = None
     """The same on a GPU, where it differs."""
+    compile_from: ClassVar[int | None] = None
+    """The samples per GPU from which `compile_blocks` is called unasked. With None, only `--compile` calls it."""
 
     def __init__(self, settings: Any, assets: Assets) -> None:
         super().__init__()
@@ -140,7 +142,7 @@ class Model(nn.Module):
         return weights
 
     def compile_blocks(self) -> None:
-        """Apply `torch.compile` to the repeated parts. The engine calls it on a GPU when the job repays it."""
+        """Apply `torch.compile` to the repeated parts."""
 
     def selection(self, encoding: Any) -> Tensor | None:
         """Which cells of a unit's frames the model attends to, as booleans [frames, rows, columns]."""

@@ -27,7 +27,7 @@ Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda, cuda:1, ... [default: a GPU if there is one]")
 ]
 Precision = Annotated[str | None, typer.Option(metavar="P", help="fp32 or fp16. [default: fp16 on a GPU]")]
-Compile = Annotated[bool | None, typer.Option(help="Use torch.compile. [default: on a GPU, for long jobs]")]
+Compile = Annotated[bool | None, typer.Option(help="Use torch.compile. [default: MFAS family, long jobs on a GPU]")]
 Gpus = Annotated[int, typer.Option(min=1, metavar="N", help="Share the work among this machine's GPUs.")]
 
 

@@ -113,7 +113,6 @@ class Fitting:
         runtime = replace(self.runtime, precision=info.precision)
         with placing_weights():
             runtime.share(model.to(runtime.device))
-        if runtime.worth_compiling(len(samples) * model.settings.epochs) if self.compile is None else self.compile:
-            model.compile_blocks()
+        runtime.compile(model, len(samples) * model.settings.epochs, self.compile)
         feed = Feed(model, MediaStore(self.source.workspace, runtime.local_ranks), runtime)
         Training(feed, self.benchmark, samples, val, info, folder).run()

@@ -129,8 +129,7 @@ class Recording:
         feed = Feed(model, MediaStore(self.source.workspace, runtime.local_ranks), runtime)
         evaluator = Evaluator(feed, self.batch_size, self.loaded.seed)
         jobs = [job for job in plan_jobs(samples, evaluator.batch_size) if any(each.id not in done for each in job)]
-        if runtime.worth_compiling(sum(map(len, jobs))) if self.compile is None else self.compile:
-            model.compile_blocks()
+        runtime.compile(model, sum(map(len, jobs)), self.compile)
         jobs = share_of(jobs, runtime.rank, runtime.ranks)
         lines: list[Line] = []
         faults: dict[str, str] = {}

@@ -13,12 +13,11 @@ from typing import Any, TypeVar
 import torch
 
 from harness.errors import HarnessError, UsageError, unknown
+from harness.model import Model
 
 T = TypeVar("T")
 
 PRECISIONS = ("fp32", "fp16")
-COMPILE_FROM = 5000
-"""The number of samples from which compiling repays its start-up time."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,11 @@ class Runtime:
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.on_gpu else self.device.type
 
-    def worth_compiling(self, samples: int) -> bool:
-        return self.on_gpu and samples >= COMPILE_FROM * self.ranks
+    def compile(self, model: Model, samples: int, asked: bool | None) -> None:
+        """Compile as the user asked, or else on a GPU where the model says that a job this long repays it."""
+        repays = self.on_gpu and model.compile_from is not None and samples >= model.compile_from * self.ranks
+        if repays if asked is None else asked:
+            model.compile_blocks()
 
     @contextmanager
     def computing(self, exact: bool = False) -> Iterator[None]:
