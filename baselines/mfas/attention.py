@@ -3,14 +3,13 @@
 A patch attends to CLS and to its own frame (space) or its own position in every frame (time). CLS attends to all.
 """
 
-from importlib.util import find_spec
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-# Triton needs compute capability 8. Older GPUs, CPUs and float32 take the plain version below.
-_HAS_KERNEL = bool(torch.cuda.is_available() and find_spec("triton") and torch.cuda.get_device_capability() >= (8,))
+from harness.engine.runtime import triton_works
+
+_HAS_KERNEL = triton_works()
 if _HAS_KERNEL:
     from baselines.mfas import kernel
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import torch
@@ -61,7 +63,7 @@ class Runtime:
     def compile(self, model: Model, samples: int, asked: bool | None) -> None:
         """Compile as the user asked, or else on a GPU where the model says that a job this long repays it."""
         repays = self.on_gpu and model.compile_from is not None and samples >= model.compile_from * self.ranks
-        if repays if asked is None else asked:
+        if repays and triton_works() if asked is None else asked:
             model.compile_blocks()
 
     @contextmanager
@@ -106,6 +108,13 @@ class Runtime:
         from accelerate.utils import reduce
 
         return reduce(values, "sum")
+
+
+def triton_works() -> bool:
+    """GPU kernels, ours and torch.compile's, need Triton, a C compiler for it and compute capability 8."""
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    tools = bool(compiler and find_spec("triton"))
+    return tools and torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8,)
 
 
 def _device(name: str | None) -> torch.device:
