@@ -4,6 +4,8 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from harness.engine.runtime import seeded
+
 SPECIAL = [
     *("<pad>", "<end>", "<image>", "<video>", "<img>", "</img>", "<|image_pad|>", "<|video_pad|>"),
     *("<|vision_start|>", "<|vision_end|>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"),
@@ -116,7 +118,8 @@ def question_first():
 def save(architecture, folder, seed=0):
     """Weights this large make each answer depend on every token and position of its prompt."""
     config, processor = globals()[architecture]()
-    network = hf.AutoModelForImageTextToText.from_config(config)
+    with seeded(seed):
+        network = hf.AutoModelForImageTextToText.from_config(config)
     generator = torch.Generator().manual_seed(seed)
     for parameter in network.parameters():
         if parameter.ndim > 1:
