@@ -30,7 +30,7 @@ def prior(side: int, device: torch.device | None = None) -> Tensor:
     return cells
 
 
-def merged_scores(fine: Tensor, coarse: Tensor | None) -> Tensor:
+def merged_scores(fine: Tensor, coarse: Tensor | None = None) -> Tensor:
     """Eq. 5, on [batch, frames, cells]: each stream's scores as a distribution over a frame's fine cells, added."""
     scores = fine.float().softmax(-1)
     if coarse is None:

@@ -127,8 +127,8 @@ class Fusion(nn.Module):
         keep = torch.ones(tokens.shape[:2], dtype=torch.bool, device=tokens.device)
         if s.ps:
             cells = slice(None, -1) if s.shift_scores else slice(1, None)
-            fine, *coarse = (stream[:, cells].unflatten(1, (s.frames, -1)) for stream in scores)
-            keep[:, 1:] = grid.select(grid.merged_scores(fine, *coarse or [None]), s.k).flatten(1)
+            per_frame = (stream[:, cells].unflatten(1, (s.frames, -1)) for stream in scores)
+            keep[:, 1:] = grid.select(grid.merged_scores(*per_frame), s.k).flatten(1)
         tokens, keep, count = self._aggregate(self.video.plain, tokens, keep, s.frames)
         attended = self._attend(self.video.plain, tokens, keep, count)
         return [Clip(*parts) for parts in zip(tokens, attended, keep, strict=True)]
@@ -156,9 +156,8 @@ class Fusion(nn.Module):
 
     def _attend(self, depth: int, tokens: Tensor, keep: Tensor, frames: int) -> Tensor:
         in_space = keep if self.settings.ps else None
-        return self.video.blocks[depth].attend(tokens, frames, in_space if self.settings.mask_time else None, in_space)[
-            0
-        ]
+        in_time = in_space if self.settings.mask_time else None
+        return self.video.blocks[depth].attend(tokens, frames, in_time, in_space)[0]
 
     def _aggregate(self, depth: int, tokens: Tensor, keep: Tensor, frames: int) -> tuple[Tensor, Tensor, int]:
         """Eq. 8: the last three blocks see patches, then frames, then the whole video. Also gives the frames left."""
