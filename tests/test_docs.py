@@ -69,11 +69,18 @@ def script(block):
 
 def commands(text):
     """Each command's words, as bash expands them. Nothing is run: every program is a function that prints them."""
-    stubs = [f'{name}() {{ printf "%s\\0" {name} "$@" >&3; echo >&3; }}' for name in ("harness", "cd", "cp", *NOT_RUN)]
+    # One write for each command, as those of a pipeline run at the same time.
+    stubs = [f'{name}() {{ printf "%s\\0" {name} "$@" END >&3; }}' for name in ("harness", "cd", "cp", *NOT_RUN)]
     program = "\n".join(["set -e; PATH=/nowhere; exec 3>&1", *stubs, text])
     printed = subprocess.run(["bash", "-c", program], stdout=subprocess.PIPE, text=True, check=True).stdout
-    lines = [line.split("\0")[:-1] for line in printed.splitlines()]
+    lines = [line.split("\0") for line in printed.split("\0END\0")[:-1]]
     return [words[words.index("harness") :] if words[0] == "srun" else words for words in lines]
+
+
+def test_the_commands_of_a_pipeline_are_read_apart():
+    assert (
+        sorted(commands("scontrol show | head -n 1\n" * 50)) == [["head", "-n", "1"]] * 50 + [["scontrol", "show"]] * 50
+    )
 
 
 def parse(words):
