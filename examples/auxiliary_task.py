@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from harness.benchmarks.state_change import PointOfNoReturn
 from harness.media.frames import Frames
-from harness.metrics.base import Mean
+from harness.metrics.base import Percentage
 from harness.model import Frozen, Model, classify, stack
 
 
@@ -23,7 +23,7 @@ class EarlyChange(PointOfNoReturn):
 
     @classmethod
     def metrics(cls, protocol):
-        return [Mean("accuracy", score=lambda prediction, target: prediction == target)]
+        return [Percentage("accuracy", score=lambda prediction, target: prediction == target)]
 
     def read(self, split):
         return [replace(s, target=s.target.frame - s.target.start < s.query.frames / 2) for s in super().read(split)]

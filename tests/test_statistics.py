@@ -17,7 +17,7 @@ from harness.metrics.two_class import MeanAveragePrecision
 from harness.stats.inference import holm, paired_test, score_interval
 from harness.stats.jackknife import jackknife, over_seeds
 
-MEAN, ACCURACY = Ratio("mean"), Ratio("accuracy")
+MEAN, ACCURACY = Ratio("mean"), Ratio("accuracy", ceiling=100)
 
 
 def estimate(scores, recording, metric=MEAN):

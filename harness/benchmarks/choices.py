@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.benchmarks.base import Benchmark
 from harness.errors import first_few
-from harness.metrics.base import Mean, Metric
+from harness.metrics.base import Metric, Percentage
 from harness.metrics.free_text import without_articles, without_lead_in, words
 from harness.samples import Sample
 
@@ -82,7 +82,7 @@ class MultipleChoice(Benchmark):
 
     @classmethod
     def metrics(cls, protocol: str) -> Sequence[Metric]:
-        return [Mean("accuracy", score=lambda prediction, target: prediction == target)]
+        return [Percentage("accuracy", score=lambda prediction, target: prediction == target)]
 
     def parse(self, value: Any, sample: Sample) -> int | str:
         return parse_choice(value, sample.query.choices)

@@ -14,7 +14,7 @@ from harness.benchmarks.choices import LETTERS, parse_choice, unread_remarks
 from harness.benchmarks.questions import OpenQuestions
 from harness.errors import HarnessError, first_few
 from harness.metrics.answers import fold, same_folded
-from harness.metrics.base import Mean, Metric
+from harness.metrics.base import Metric, Percentage
 from harness.metrics.free_text import same_meaning
 from harness.samples import Answer, Query, Sample, Unit
 from harness.tabular import TableRow, as_text, read_table
@@ -64,7 +64,7 @@ class Custom(OpenQuestions):
         def right(prediction: Any, target: Answer | int) -> bool:
             return same_text(prediction, target) if isinstance(target, Answer) else prediction == target
 
-        return [Mean("accuracy", score=right)]
+        return [Percentage("accuracy", score=right)]
 
     def read(self, split: str) -> list[Sample]:
         return list(self._samples[split])

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import HarnessError, UsageError, unknown
+from harness.metrics.base import Metric
 from harness.reporting.server import save_scores
 from harness.runs.find import find
 from harness.runs.record import Run
-from harness.stats.jackknife import CEILINGS
 from harness.workspace import PathLike, Workspace
 
 
@@ -34,18 +34,18 @@ def attach(
     for name in scores:
         if name.lower() not in known:
             raise unknown("metric", name, known)
-    save_scores(chosen, {name.lower(): _score(name.lower(), value) for name, value in scores.items()})
+    save_scores(chosen, {name.lower(): _score(known[name.lower()], value) for name, value in scores.items()})
     return chosen
 
 
-def _score(name: str, written: float | str) -> float:
+def _score(metric: Metric, written: float | str) -> float:
+    name, ceiling = metric.name, metric.ceiling or math.inf
     try:
         value = float(written)
     except ValueError:
         value = math.nan
     if not 0 <= value < math.inf:
         raise UsageError(f"{name}={written} is not a score. Give a number such as 57.52 or 0.655.")
-    ceiling = CEILINGS.get(name, math.inf)
     if value > ceiling:
         raise UsageError(f"{name} runs from 0 to {ceiling:g}, so it cannot be {written}. Check the server's unit.")
     if ceiling == 100 and value <= 1:

@@ -1,6 +1,6 @@
 """Accuracy of short answers."""
 
-from harness.metrics.base import Mean
+from harness.metrics.base import Percentage
 from harness.samples import Answer
 
 
@@ -12,4 +12,4 @@ def same_folded(prediction: str, target: Answer) -> bool:
     return fold(prediction) == fold(target.text)
 
 
-FOLDED_ACCURACY = Mean("accuracy", score=same_folded)
+FOLDED_ACCURACY = Percentage("accuracy", score=same_folded)

@@ -22,6 +22,8 @@ class Metric:
     name: str
     higher_is_better: bool = True
     decimals: int = 2
+    ceiling: float | None = None
+    """The highest score, perhaps infinite, of a metric that starts at 0. Intervals then keep to that range."""
 
     def measure(self, predictions: Sequence[Any], targets: Sequence[Any]) -> np.ndarray:
         """One row of float64 per sample: [samples, k]."""
@@ -54,12 +56,21 @@ class Ratio(Summed):
 
 @dataclass(frozen=True, kw_only=True)
 class Mean(Ratio):
-    """The mean of a score per sample, times `scale`. A sample that scores None does not count."""
+    """The mean of a score per sample. A sample that scores None does not count."""
 
     score: Callable[[Any, Any], float | None]
-    scale: float = 100.0
 
     def measure(self, predictions: Sequence[Any], targets: Sequence[Any]) -> np.ndarray:
         scores = (self.score(prediction, target) for prediction, target in zip(predictions, targets, strict=True))
-        rows = [(0, 0) if score is None else (self.scale * score, 1) for score in scores]
+        rows = [(0, 0) if score is None else (score, 1) for score in scores]
         return np.array(rows, dtype=np.float64).reshape(-1, 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Percentage(Mean):
+    """The mean of scores from 0 to 1, such as right or wrong, in percent."""
+
+    ceiling: float = 100.0
+
+    def measure(self, predictions: Sequence[Any], targets: Sequence[Any]) -> np.ndarray:
+        return super().measure(predictions, targets) * (100, 1)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cpdist
 
-from harness.metrics.base import Mean, Ratio
+from harness.metrics.base import Percentage, Ratio
 
 NO_LABEL = -1
 """Matches no verb and no noun."""
@@ -30,6 +30,7 @@ class Future(Struct, frozen=True, gc=False):
 class EditDistance(Ratio):
     """The Levenshtein distance of the nearest candidate, per step. A step is right if all of `kinds` are."""
 
+    ceiling: float = 1.0
     kinds: tuple[str, ...]
 
     def measure(self, predictions: Sequence[Mapping[str, list[list[int]]]], targets: Sequence[Future]) -> np.ndarray:
@@ -61,9 +62,9 @@ EDIT_DISTANCES = tuple(
     for name, kinds in {"ed_action": ("verb", "noun"), "ed_verb": ("verb",), "ed_noun": ("noun",)}.items()
 )
 ACTION_ACCURACIES = (
-    Mean("accuracy", score=partial(among_first, 1, ["verb", "noun"])),
+    Percentage("accuracy", score=partial(among_first, 1, ["verb", "noun"])),
     *(
-        Mean(f"top{ranks}_{kind}", score=partial(among_first, ranks, [kind]))
+        Percentage(f"top{ranks}_{kind}", score=partial(among_first, ranks, [kind]))
         for ranks in (1, 5)
         for kind in ("verb", "noun")
     ),

@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from harness.metrics.answers import same_folded
-from harness.metrics.base import Mean
+from harness.metrics.base import Percentage
 from harness.samples import Answer
 
 _ARTICLES = ("a", "an", "the")
@@ -67,4 +67,4 @@ def same_meaning(prediction: str, target: Answer) -> bool:
     return bool(expected) and normalise(prediction) == expected
 
 
-FREE_TEXT_ACCURACY = Mean("accuracy", score=same_meaning)
+FREE_TEXT_ACCURACY = Percentage("accuracy", score=same_meaning)

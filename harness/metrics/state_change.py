@@ -1,8 +1,10 @@
 """Whether an object changes its state (OSCC), and how far from the point of no return an answer lies (PNR)."""
 
+import math
+
 from msgspec import Struct
 
-from harness.metrics.base import Mean
+from harness.metrics.base import Mean, Percentage
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -24,5 +26,5 @@ def same_verdict(changes: bool, target: Change) -> bool:
     return changes == (target.frame is not None)
 
 
-KEYFRAME_ERROR = Mean("error_s", higher_is_better=False, decimals=3, score=seconds_off, scale=1.0)
-CHANGE_ACCURACY = Mean("accuracy", score=same_verdict)
+KEYFRAME_ERROR = Mean("error_s", higher_is_better=False, decimals=3, ceiling=math.inf, score=seconds_off)
+CHANGE_ACCURACY = Percentage("accuracy", score=same_verdict)

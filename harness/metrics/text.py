@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.metrics.base import Mean, Summed, UnavailableError
+from harness.metrics.base import Percentage, Summed, UnavailableError
 from harness.samples import Answer
 
 ORDERS = 4
@@ -23,6 +23,8 @@ class Bleu(Summed):
 
     A sample measures as: matched n-grams by order, predicted n-grams by order, the answer's length, and 1.
     """
+
+    ceiling: float = 100.0
 
     def measure(self, predictions: Sequence[str], targets: Sequence[Answer]) -> np.ndarray:
         from sacrebleu.metrics import BLEU
@@ -45,7 +47,7 @@ class Bleu(Summed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeedsWordNet(Mean):
+class NeedsWordNet(Percentage):
     def measure(self, predictions: Sequence[str], targets: Sequence[Answer]) -> np.ndarray:
         # Even with no samples, which is how a caller asks whether the metric is available.
         _meteor_scorer()
@@ -91,7 +93,7 @@ def _rouge_scorer() -> Any:
     return RougeScorer(["rougeL"], tokenizer=DefaultTokenizer(use_stemmer=False))
 
 
-EXACT_ACCURACY = Mean("accuracy", score=same_text)
+EXACT_ACCURACY = Percentage("accuracy", score=same_text)
 BLEU_4 = Bleu("bleu")
 METEOR = NeedsWordNet("meteor", score=meteor)
-ROUGE_L = Mean("rouge_l", score=rouge_l)
+ROUGE_L = Percentage("rouge_l", score=rouge_l)

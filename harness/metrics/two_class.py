@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.metrics.base import Mean, Metric, Ratio
+from harness.metrics.base import Metric, Percentage, Ratio
 
 SLAB = 2**17
 """Weights handled at a time, so that the working arrays stay in the processor's cache."""
@@ -15,6 +15,7 @@ SLAB = 2**17
 class MeanAveragePrecision(Metric):
     """The mean over both classes of all-point interpolated average precision, in percent."""
 
+    ceiling: float = 100.0
     group_ties: bool = True
     """Otherwise equal scores rank in sample order, which can give a constant predictor far more than 50."""
 
@@ -60,6 +61,8 @@ class _Ranking:
 class FrameAccuracy(Ratio):
     """The percentage of all frames that are right. Exactly 0.5 counts as negative."""
 
+    ceiling: float = 100.0
+
     def measure(self, predictions: Sequence[Sequence[float]], targets: Sequence[Sequence[bool]]) -> np.ndarray:
         right = (np.greater(scores, 0.5) == labels for scores, labels in zip(predictions, targets, strict=True))
         return np.array([(100 * frames.sum(), len(frames)) for frames in right], np.float64).reshape(-1, 2)
@@ -69,4 +72,4 @@ def decides_rightly(probability: float, label: bool) -> bool:
     return (probability >= 0.5) == label
 
 
-ACCURACY = Mean("accuracy", score=decides_rightly)
+ACCURACY = Percentage("accuracy", score=decides_rightly)

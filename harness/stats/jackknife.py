@@ -12,14 +12,6 @@ MAX_FOLDS = 100
 """A metric that needs every sample for each recomputation leaves recordings out in at most this many groups."""
 WEIGHTS_AT_ONCE = 2**21
 
-CEILINGS = {
-    **dict.fromkeys(["accuracy", "bleu", "meteor", "rouge_l", "map"], 100.0),
-    **dict.fromkeys(["top1_verb", "top1_noun", "top5_verb", "top5_noun"], 100.0),
-    **dict.fromkeys(["ed_verb", "ed_noun", "ed_action"], 1.0),
-    "error_s": math.inf,
-}
-"""The metrics that are known to start at 0, each with its highest score."""
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -69,8 +61,7 @@ def jackknife(metric: Metric, measures: np.ndarray, recording: np.ndarray, count
         swings[:] = 0
         swings[present[:folds]] = (left_out - value) * np.sqrt((folds - 1) / folds)
         freedom = max(1.0, min(float(sizes.sum() ** 2 / (sizes @ sizes)), folds) - 1)
-    ceiling = CEILINGS.get(metric.name)
-    limits = (0.0, ceiling) if ceiling else (-math.inf, math.inf)
+    limits = (0.0, metric.ceiling) if metric.ceiling else (-math.inf, math.inf)
     return Estimate(np.array([value]), swings, sums, freedom, len(present), len(measures), limits)
 
 
