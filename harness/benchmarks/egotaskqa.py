@@ -20,7 +20,7 @@ from harness.benchmarks.questions import OpenQuestions
 from harness.errors import HarnessError
 from harness.metrics.answers import FOLDED_ACCURACY, fold
 from harness.metrics.base import Metric
-from harness.metrics.free_text import FREE_TEXT_ACCURACY
+from harness.metrics.free_text import UNNUMBERED_ACCURACY
 from harness.samples import Answer, Query, Sample, Unit
 
 LOST = "<UNK1>"
@@ -52,7 +52,7 @@ class EgoTaskQA(OpenQuestions):
 
     @classmethod
     def metrics(cls, protocol: str) -> Sequence[Metric]:
-        return [FREE_TEXT_ACCURACY if protocol == "free-text" else FOLDED_ACCURACY]
+        return [UNNUMBERED_ACCURACY if protocol == "free-text" else FOLDED_ACCURACY]
 
     @cached_property
     def _sets(self) -> dict[str, QuestionSet]:

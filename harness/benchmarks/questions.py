@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from harness.benchmarks.base import Benchmark
-from harness.metrics.free_text import same_meaning
 from harness.samples import Sample
 
 
@@ -25,14 +24,10 @@ class OpenQuestions(Benchmark):
     def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
         if self.protocol == "free-text" or "free-text" not in self.protocols:
             return []
-        forgiven = [
-            (text, sample.target)
-            for sample, text in zip(samples, predictions, strict=True)
-            if sample.target and isinstance(text, str) and same_meaning(text, sample.target)
-        ]
-        accuracy = self.metrics(self.protocol)[0]
-        scores = accuracy.measure([text for text, _ in forgiven], [target for _, target in forgiven])[:, 0]
-        if not (count := int((scores == 0).sum())):
+        answered = [(text, each.target) for each, text in zip(samples, predictions, strict=True) if each.target]
+        texts, targets = [text for text, _ in answered], [target for _, target in answered]
+        here, there = (self.metrics(each)[0].measure(texts, targets)[:, 0] for each in (self.protocol, "free-text"))
+        if not (count := int((there > here).sum())):
             return []
         return [
             f"{count:,} of {len(samples):,} answers are wrong here and right under --protocol free-text, "

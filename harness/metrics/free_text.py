@@ -17,7 +17,7 @@ _NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split(
 _LEAD_IN = re.compile(r"\W*(?:the )?(?:(?:correct|best|final) )?(?:answer|option)(?: is\b:?|\**:)", re.IGNORECASE)
 _NUMBER = re.compile(r"((?<![\w.])-?\d*\.?\d+(?:[:/-]\d+)*(?!\w))")
 _SILENT = re.compile(r"['\u2019]|(?<=\d),(?=\d{3}\b)")
-_INSTANCE = re.compile(r"^([a-z]{3,})\d$")
+_INSTANCE = re.compile(r"\b([a-z]{3,})\d\b", re.IGNORECASE)
 
 
 def without_lead_in(reply: str) -> str:
@@ -47,8 +47,7 @@ def without_articles(found: list[str]) -> list[str]:
 
 def normalise(answer: str) -> str:
     kept = without_articles(words(without_lead_in(answer)))
-    # Annotators number the objects of a kind, as in watermelon1. Nothing in the video shows that digit.
-    return " ".join(_NUMBERS.get(word) or _INSTANCE.sub(r"\1", word) for word in kept)
+    return " ".join(_NUMBERS.get(word, word) for word in kept)
 
 
 def verdict(reply: str) -> str | None:
@@ -67,4 +66,11 @@ def same_meaning(prediction: str, target: Answer) -> bool:
     return bool(expected) and normalise(prediction) == expected
 
 
+def same_kind(prediction: str, target: Answer) -> bool:
+    """Where annotators number the objects of a kind, as in watermelon1. Nothing in the video shows that digit."""
+    said, expected = (_INSTANCE.sub(r"\1", text) for text in (prediction, target.text))
+    return same_meaning(prediction, target) or same_meaning(said, Answer(expected))
+
+
 FREE_TEXT_ACCURACY = Percentage("accuracy", score=same_meaning)
+UNNUMBERED_ACCURACY = Percentage("accuracy", score=same_kind)
