@@ -56,7 +56,7 @@ class PointOfNoReturn(_Listed):
             unit, remedy = "seconds", f"by {FPS}"
         else:
             return []
-        return [f"No pnr_frame is above {largest:g}, so these look like {unit}, not frames. Multiply each {remedy}."]
+        return [f"No value is above {largest:g}, so these look like {unit}, not frames. Multiply each {remedy}."]
 
 
 class StateChange(_Listed):

@@ -180,14 +180,15 @@ def test_pnr_refuses_anything_but_an_offset_in_the_window(tmp_path, frame):
         score(tmp_path, "pnr", {"a": frame})
 
 
-def test_pnr_predictions_that_look_like_seconds_are_remarked_on(tmp_path):
+@pytest.mark.parametrize(("value", "unit"), [(3.3, "seconds"), (0.4, "fractions"), (11, "indices")])
+def test_pnr_predictions_in_another_unit_are_not_scored(value, unit, tmp_path):
     rows = [window(str(i), state_change=True, parent_pnr_frame=400) for i in range(20)]
     save(tmp_path, "fho_oscc-pnr_val.json", rows)
-    remarks = [score(tmp_path, "pnr", {str(i): value for i in range(20)}).record.remarks for value in (3.3, 100)]
-    assert "seconds" in remarks[0][0]
-    assert not remarks[1]
+    with pytest.raises(HarnessError, match=f"look like {unit}"):
+        score(tmp_path, "pnr", {str(i): value for i in range(20)})
+    assert not score(tmp_path, "pnr", {str(i): 100 for i in range(20)}).record.remarks
     pnr = PointOfNoReturn("pnr", tmp_path)
-    assert not pnr.outcome_remarks(pnr.samples("val"), [None, *[100] * 19]), "unreadable test media leaves a None"
+    assert not pnr.slips(pnr.samples("val"), [None, *[100] * 19]), "unreadable test media leaves a None"
 
 
 def test_oscc_reads_verdicts_as_spreadsheets_spell_them_but_no_probabilities(tmp_path):

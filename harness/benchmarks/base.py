@@ -92,6 +92,10 @@ class Benchmark:
         """What `check` should tell the user about their copy of the annotations."""
         return []
 
+    def slips(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
+        """Signs that valid predictions are in the wrong unit. A file with one is refused, and a run says so."""
+        return []
+
     def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
         """What a reader of these scores should know, such as how many answers could not be parsed."""
         return []

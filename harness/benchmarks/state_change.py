@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+import submissions
 from harness.benchmarks.ego4d import Ego4D, download_help
 from harness.errors import HarnessError
 from harness.media.view import generator
@@ -16,6 +17,8 @@ from harness.samples import Query, Sample, Unit
 
 WINDOW = 240
 """The frames of a whole window. Those of val and test are cropped to between 150 and this."""
+TELLING = 20
+"""Fewer predictions may all be small by chance."""
 
 
 class Window(Struct, gc=False):
@@ -142,10 +145,10 @@ class PointOfNoReturn(Windows):
         count = len(self.unscored(split))
         return [f"{count:,} windows of {split} have no state change, hence no keyframe to score."] if count else []
 
-    def outcome_remarks(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
-        if len(samples) >= 20 and all(frame is not None and frame <= 16 for frame in predictions):
-            return ["No prediction is above 16. They were scored as frames; if they are seconds or bins, convert them."]
-        return []
+    def slips(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> list[str]:
+        frames = {sample.id: frame for sample, frame in zip(samples, predictions, strict=True) if frame is not None}
+        windows = {sample.id: submissions.Window(sample.units[0].start, sample.query.frames) for sample in samples}
+        return submissions.PNR.slips(frames, windows) if len(frames) >= TELLING else []
 
     def parse(self, value: Any, sample: Sample) -> float:
         if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= sample.query.frames:

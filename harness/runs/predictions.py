@@ -45,6 +45,8 @@ def read_predictions(path: Path, benchmark: Benchmark, samples: Sequence[Sample]
             except ValueError as error:
                 raise row.error(f"the prediction for {sample.id} is {_shown(value)}: {error}. Correct it.") from None
         lines.append(Line(sample.id, value, _confidence(row)))
+    if not from_run and (slips := benchmark.slips(samples, [line.prediction for line in lines])):
+        raise HarnessError(f"{path}: {' '.join(slips)}")
     if empty := [row.place for row, value in zip(rows, values, strict=True) if value == ""]:
         notice(f"{path}: empty predictions count as wrong, at {first_few(empty)}.")
     if from_text and (

@@ -75,7 +75,7 @@ def finish(
     shown = [view_tags.get(sample.id, ()) for sample in samples]
     tags = [tuple(dict.fromkeys(sample.tags + extra)) for sample, extra in zip(samples, shown, strict=True)]
     record.unreadable = sum(line.prediction is None for line in lines)
-    record.remarks = benchmark.outcome_remarks(samples, predictions)
+    record.remarks = benchmark.slips(samples, predictions) + benchmark.outcome_remarks(samples, predictions)
 
     measures: dict[str, list[Any]] = {}
     if is_labelled(samples):
