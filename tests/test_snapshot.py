@@ -100,7 +100,7 @@ def test_a_damaged_or_newer_file_is_explained(data, cli):
 
 def test_the_committed_snapshot_covers_all_that_is_registered():
     cases = json.loads(COMMITTED.read_text())["cases"].values()
-    runnable = [entry for entry in registry.models().values() if entry.target and not entry.name.endswith(":")]
+    runnable = [entry for entry in registry.models().values() if not entry.name.endswith(":")]
     assert {(case["model"], case["benchmark"]) for case in cases} == {
         (entry.name, benchmark) for entry in runnable for benchmark in entry.benchmarks
     }

@@ -1,6 +1,5 @@
 """The command line: parse, call the API, print."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 import harness
 from harness.cli import analysis, challenges, models
 from harness.errors import HarnessError
+from harness.memory import collecting_rarely
 
 app = typer.Typer(
     help="Benchmarks and leaderboards for egocentric video.",
@@ -36,9 +36,8 @@ def _options(
     pass
 
 
+@collecting_rarely()
 def main(arguments: list[str] | None = None) -> None:
-    # Annotations and predictions are millions of small objects without cycles; looking for some takes half the time.
-    gc.set_threshold(500_000)
     try:
         app(arguments, prog_name="harness")
     except (HarnessError, OSError) as error:

@@ -12,7 +12,7 @@ from harness import registry
 from harness.hashing import digest
 from harness.metrics.base import Metric
 from harness.reporting import papers, wording
-from harness.reporting.cited import CitedBlock, cited_blocks, runnable
+from harness.reporting.cited import CitedBlock, cited_blocks
 from harness.reporting.server import server_scores
 from harness.runs.find import conditions, group_by_seed, labels, told_apart
 from harness.runs.record import Run
@@ -224,7 +224,7 @@ def _cited_entries(block: CitedBlock) -> list[Entry]:
         Entry(
             row.model,
             row.label,
-            "cited" if runnable(row.model) else "cited only",
+            "cited" if row.model in registry.models() else "cited only",
             row.start,
             given={key: Score(value, block.decimals) for key, value in zip(keys, row.scores, strict=False)},
             source=row.source or block.source,

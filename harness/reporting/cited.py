@@ -51,12 +51,8 @@ def cited_only() -> dict[str, tuple[str, list[str]]]:
     found: dict[str, tuple[str, list[str]]] = {}
     for block in cited_blocks():
         for row in block.rows:
-            if not runnable(row.model):
+            if row.model not in registry.models():
                 benchmarks = found.setdefault(row.model, (row.label.removesuffix(" (rerun)"), []))[1]
                 if block.benchmark not in benchmarks:
                     benchmarks.append(block.benchmark)
     return found
-
-
-def runnable(model: str) -> bool:
-    return model in registry.models() and registry.models()[model].target is not None

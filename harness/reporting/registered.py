@@ -33,7 +33,7 @@ def pairs() -> list[tuple[str, str]]:
     return [
         (entry.name, benchmark)
         for entry in registry.models().values()
-        if entry.target and not entry.name.endswith(":")
+        if not entry.name.endswith(":")
         for benchmark in entry.benchmarks
         if registry.benchmark(benchmark).demo
     ]
