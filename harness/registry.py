@@ -34,6 +34,8 @@ class ModelEntry:
     """What makes this variant of the class."""
     small: Mapping[str, Any] = field(default_factory=dict)
     """A miniature configuration that needs no download, for the demo, the tests and the snapshots."""
+    official: bool = True
+    """False for a variant that no official code trains, though an official file may fit its tensors."""
 
     @property
     def spec(self) -> str:

@@ -98,16 +98,41 @@ def test_an_official_checkpoint_picks_the_question_set_of_its_answer_list(egotas
     torch.save({"model_state_dict": weights, "optimizer_state_dict": {}}, "official.tar")
     monkeypatch.setattr(MFAS, "adapt", lambda weights: weights)
     with pytest.raises(harness.HarnessError, match=r"chooses among \d+ answers, but .* has \d+ answers"):
-        harness.run("mfas", "indirect", checkpoint="official.tar")
+        harness.run("mfas-released", "indirect", checkpoint="official.tar")
 
     larger = shutil.copytree(egotaskqa / "qa", egotaskqa / "more")
     for family in ("direct", "indirect"):
         questions = json.loads((larger / family / "train_qas.json").read_text())
         write(larger / family, train=[*questions, questions[0] | {"question_id": 999}])
     (larger / "indirect/answer_set.txt").write_text("".join(f"a{i}\r" for i in range(len(weights["head.3.bias"]))))
-    run = harness.run("mfas", "indirect", checkpoint="official.tar")
+    run = harness.run("mfas-released", "indirect", checkpoint="official.tar")
     assert run.record.edition.startswith("85-questions")
     assert all(line.prediction.startswith("a") and line.prediction[1:].isdigit() for line in run.lines)
+
+
+@pytest.mark.parametrize(
+    ("trained", "mistaken"), [("mfas-released", ["mfas", "mfas-no-ps", "mfas-no-ha"]), ("egovlpv2", ["mfas-no-ppm"])]
+)
+def test_an_official_file_runs_only_as_the_model_that_its_code_trains(trained, mistaken, egotaskqa, cli, monkeypatch):
+    checkpoint = harness.train(trained, "indirect", settings={"epochs": 1})
+    torch.save({"state_dict": read_weights(checkpoint.path)}, "official.pth")
+    (egotaskqa / "qa/indirect/answer_set.txt").write_text("\n".join(checkpoint.info.assets["answers"]))
+    monkeypatch.setattr(MFAS, "adapt", lambda weights: weights)
+    for model in mistaken:
+        result = cli("run", "--model", model, "--split", "indirect", "--checkpoint", "official.pth")
+        assert result.code == 1
+        assert "--model mfas-released or egovlpv2" in result.err
+    assert harness.run(trained, "indirect", checkpoint="official.pth").lines == harness.run(trained, "indirect").lines
+
+
+def test_only_egotaskqa_forgives_the_digit_that_numbers_an_object(workspace):
+    write(Path("download/qa/direct"), train=TRAIN, test=[record(4, "gate1"), record(5, "watermelon1")])
+    answers = {4: "Gate2.", 5: "The answer is a watermelon."}
+    assert "2 of 2 answers" in score(answers).record.remarks[0]
+    assert score(answers, protocol="free-text").metrics == {"accuracy": 100}
+    Path("own.csv").write_text("id,video,question,answer\n4,a.mp4,Where?,gate1\n5,a.mp4,What?,watermelon1\n")
+    assert not harness.score("p.jsonl", "own.csv", "test").record.remarks
+    assert harness.score("p.jsonl", "own.csv", "test", protocol="free-text").metrics == {"accuracy": 0}
 
 
 def test_a_pretrained_file_is_sent_to_init(egotaskqa, cli):

@@ -26,17 +26,16 @@ _SMALL_TOWERS = {
     "group": 2,
 }
 _SMALL = _SMALL_TOWERS | {"fused": 4}
+_RELEASED = {"k": 1, "mask_time": False, "shift_scores": True, "copy_blocks": False}
 
 
-def _variant(name: str, summary: str, **settings: Any) -> ModelEntry:
-    return ModelEntry(name, "baselines.mfas.model:MFAS", summary, _BENCHMARKS, settings, _SMALL)
+def _variant(name: str, summary: str, official: bool = False, **settings: Any) -> ModelEntry:
+    return ModelEntry(name, "baselines.mfas.model:MFAS", summary, _BENCHMARKS, settings, _SMALL, official)
 
 
 MODELS = [
     _variant("mfas", "MFAS as its paper describes it"),
-    _variant(
-        "mfas-released", "MFAS as its code was released", k=1, mask_time=False, shift_scores=True, copy_blocks=False
-    ),
+    _variant("mfas-released", "MFAS as its code was released", official=True, **_RELEASED),
     _variant("mfas-no-ppm", "MFAS without patch partition and merging", ppm=False),
     _variant("mfas-no-ps", "MFAS without patch selection", ps=False),
     _variant("mfas-no-ha", "MFAS without hierarchical aggregation", ha=False),
@@ -47,7 +46,7 @@ MODELS = [
         {"qaego4d": _BENCHMARKS["qaego4d"]},
         small=_SMALL | {"qaego4d": _SMALL_ON_QAEGO4D | {"epochs": 24}},
     ),
-    _variant("egovlpv2", "EgoVLPv2: MFAS without all three", ppm=False, ps=False, ha=False),
+    _variant("egovlpv2", "EgoVLPv2: MFAS without all three", official=True, ppm=False, ps=False, ha=False),
     ModelEntry(
         "egovlp",
         "baselines.mfas.egovlp:EgoVLP",

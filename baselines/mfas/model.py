@@ -1,7 +1,6 @@
 """MFAS, its ablations and EgoVLPv2: one class."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +11,8 @@ from baselines.mfas.ranking import FrameRanking
 from baselines.mfas.settings import FusionSettings
 from baselines.mfas.towers import Clip, Fused, Fusion
 from harness.classifier import AnswerClassifier
-from harness.console import notice
 from harness.media.frames import FrameNumbers
-from harness.model import Assets, Encoded, Setup, Weights
+from harness.model import Assets, Encoded, Weights
 from harness.samples import Answer, Query
 
 Encoding = tuple[Clip, Tensor | None]
@@ -76,12 +74,6 @@ class MFAS(FusionModel, AnswerClassifier):
     def __init__(self, settings: FusionSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
         self.head = answer_head(settings.width, len(self.answers), settings.head_dropout)
-
-    @classmethod
-    def prepare(cls, settings: Any, setup: Setup) -> Assets:
-        if "towers.video.coarse_to_fine" in setup.official and not settings.shift_scores:
-            notice("A file trained with the released MFAS code needs --model mfas-released; this is the paper's model.")
-        return super().prepare(settings, setup)
 
     def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
         return self.head(self.fuse(encoded, queries)[0].cls)

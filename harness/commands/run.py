@@ -47,7 +47,7 @@ def run(
     from harness.engine.recording import Recording
     from harness.engine.runtime import Runtime
 
-    source = ModelSource(workspace, entry, opened.name, split, lambda: opened, settings or {})
+    source = ModelSource.on(workspace, entry, opened, split, settings)
     checkpoints: list[Checkpoint | None]
     if checkpoint is not None:
         checkpoints = [Checkpoint.open(checkpoint)]

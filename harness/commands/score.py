@@ -41,7 +41,7 @@ def score(
         data = data or (old.data if Path(old.data).is_dir() else None)
         kept = ("model", "target", "settings", "seed", "start", "checkpoint", "precision", "device")
         made = {field: getattr(old, field) for field in kept}
-        made["hashes"] = {key: old.hashes[key] for key in ("weights", "code") if key in old.hashes}
+        made["hashes"] = {key: old.hashes[key] for key in ("weights", "code", "training") if key in old.hashes}
     if benchmark is None or split is None:
         raise UsageError(f"Say what {path} answers: give --benchmark and --split.")
     made |= {field: value for field, value in (("model", name), ("seed", seed)) if value is not None}

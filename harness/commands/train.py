@@ -42,7 +42,7 @@ def train(
     from harness.engine.models import ModelSource
     from harness.engine.runtime import Runtime
 
-    source = ModelSource(workspace, entry, opened.name, split, lambda: opened, settings or {})
+    source = ModelSource.on(workspace, entry, opened, split, settings)
     runtime = Runtime.start(device, precision, distributed)
     start = init.path if isinstance(init, Checkpoint) else init
     return Fitting(source, opened, runtime, seed, start, precision, compile).run()

@@ -37,6 +37,8 @@ class Info(Struct, kw_only=True):
     """For a model that was given as a file, its path from the runs folder. Two files may hold one class name."""
     code: str | None = None
     """A digest of the model's code when it was trained."""
+    annotations: str | None = None
+    """A digest of the training samples and their labels."""
     settings: dict[str, Any]
     """Among them `batch_size`, the global batch."""
     assets: dict[str, Any]

@@ -20,7 +20,7 @@ from harness.hashing import digest, file_stamp
 from harness.media.store import MediaStore
 from harness.model import Model
 from harness.runs.journal import locked
-from harness.runs.scoring import is_labelled
+from harness.runs.scoring import annotations_digest, is_labelled
 from harness.samples import Sample
 from harness.settings import Recipe
 from harness.workspace import CONFIG, PathLike
@@ -76,6 +76,7 @@ class Fitting:
             model=self.source.entry.name,
             file=self.source.file,
             code=model_code(started.model),
+            annotations=annotations_digest(samples),
             settings=to_builtins(asdict(started.model.settings)),
             assets=started.model.assets,
             seed=self.seed,

@@ -41,7 +41,11 @@ class Loaded:
     start: str | None = None
     seed: int = 0
     seen: Seen = field(default_factory=dict)
-    checkpoint: Path | None = None
+    checkpoint: Checkpoint | None = None
+
+    @property
+    def info(self) -> Info | None:
+        return self.checkpoint.info if self.checkpoint else None
 
 
 @dataclass
@@ -54,8 +58,16 @@ class ModelSource:
     split: str
     open_benchmark: Callable[[], Benchmark]
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    synthetic: bool | None = None
+    """Whether the data is. Unasked, a checkpoint is taken only from training on the same kind; None takes either."""
     consulted: list[Loaded] = field(default_factory=list)
     """The other trained models that this one was built from."""
+
+    @classmethod
+    def on(
+        cls, workspace: Workspace, entry: ModelEntry, opened: Benchmark, split: str, overrides: Mapping[str, Any] | None
+    ) -> ModelSource:
+        return cls(workspace, entry, opened.name, split, lambda: opened, overrides or {}, opened.synthetic)
 
     @property
     def file(self) -> str | None:
@@ -79,11 +91,14 @@ class ModelSource:
         """Those trained here, one per seed. `family` is what precedes a split's slash, or None for any."""
         newest = self._newest(family, seed, edition)
         latest = max(newest.values(), key=lambda pair: pair[0].path.stat().st_mtime_ns)[1]
-        if older := [str(seed) for seed, (_, info) in newest.items() if info.code not in (None, latest.code)]:
-            raise UsageError(
-                f"The code of {self.entry.name} changed between the training of seed {', '.join(older)} and that of "
-                f"seed {latest.seed}, so they may not be one method. Train them again, or take one with --seed."
-            )
+        for part in ("code", "annotations"):
+            current = None, getattr(latest, part)
+            if older := [str(seed) for seed, (_, info) in newest.items() if getattr(info, part) not in current]:
+                raise UsageError(
+                    f"The {part} changed between the training of {self.entry.name} under seed {', '.join(older)} and "
+                    f"under seed {latest.seed}, so they may not be one method. "
+                    "Train them again, or take one with --seed."
+                )
         return [newest[seed][0] for seed in sorted(newest)]
 
     def first_checkpoint(self, family: str | None) -> Checkpoint:
@@ -104,7 +119,8 @@ class ModelSource:
         fitting = [
             (checkpoint, info)
             for checkpoint, info in found
-            if seed in (None, info.seed) and edition in (None, info.edition) and info.settings | wanted == info.settings
+            if seed in (None, info.seed) and info.settings | wanted == info.settings
+            if edition in (None, info.edition) and self.synthetic in (None, info.synthetic)
         ]
         if not fitting:
             raise self._untrained(seed, others=len(found))
@@ -125,7 +141,7 @@ class ModelSource:
             words += ["--benchmark", self.benchmark_name]
         words += [word for key, value in self.overrides.items() for word in ("--set", f"{key}={value}")]
         words += ["--seed", str(seed)] if seed else []
-        close = f" ({others} here have other settings or seeds)" if others else ""
+        close = f" ({others} here have other settings, seeds or data)" if others else ""
         return HarnessError(
             f"No checkpoint of {entry.name} for {self.benchmark_name} {self.split} in {self.workspace.runs}{close}.\n"
             f"Train one:    {shlex.join(words)}\n"
@@ -164,8 +180,9 @@ class ModelSource:
         model.to(device).eval()
         identity = digest(file_digest(checkpoint.path), None if info else assets)
         if info is None:
-            return Loaded(model, identity, f"official file {checkpoint.path.name}", seed or 0, {}, checkpoint.path)
-        return Loaded(model, identity, info.start, info.seed, info.seen, checkpoint.path)
+            _refuse_other_variant(checkpoint.path, self.entry)
+            return Loaded(model, identity, f"official file {checkpoint.path.name}", seed or 0, {}, checkpoint)
+        return Loaded(model, identity, info.start, info.seed, info.seen, checkpoint)
 
     def start(self, init: PathLike | None) -> Loaded:
         """The model as it is before the first step of training."""
@@ -212,7 +229,7 @@ class ModelSource:
             data, edition = (own.data, own.edition) if same_download else (None, None)
             return self.workspace.benchmark(benchmark, data, edition=edition)
 
-        source = ModelSource(self.workspace, entry, benchmark, "train", open_benchmark)
+        source = ModelSource(self.workspace, entry, benchmark, "train", open_benchmark, synthetic=self.synthetic)
         checkpoint = Checkpoint.open(Path(path)) if path else source.first_checkpoint(None)
         self.consulted.append(source.load(checkpoint, torch.device("cpu")))
         return self.consulted[-1].model
@@ -230,6 +247,15 @@ def _refuse_other_recipe(path: Path, info: Info, settings: Settings) -> None:
         if key in info.settings and getattr(settings, key) != info.settings[key]:
             hint = " To evaluate in other batches, give --batch-size." if key.endswith("batch_size") else ""
             raise UsageError(f"{path} was trained with {key}={info.settings[key]}, which a run cannot change.{hint}")
+
+
+def _refuse_other_variant(path: Path, entry: ModelEntry) -> None:
+    if not entry.official:
+        names = [each.name for each in registry.models().values() if each.target == entry.target and each.official]
+        raise HarnessError(
+            f"{path} fits the tensors of {entry.name}, but the official code trains another variant, so the score "
+            f"would be wrong. Give --model {' or '.join(names)}, or start training from it with --init."
+        )
 
 
 def _variant(info: Info) -> dict[str, Any]:
@@ -250,8 +276,7 @@ def model_on_benchmark(
     """`part` completes a split's name such as `direct`."""
     entry = registry.model(model)
     opened = workspace.benchmark_for(entry, benchmark, data, protocol, edition)
-    source = ModelSource(workspace, entry, opened.name, opened.full_split(split, part), lambda: opened, overrides or {})
-    return source, opened
+    return ModelSource.on(workspace, entry, opened, opened.full_split(split, part), overrides), opened
 
 
 def edition_for(source: ModelSource, benchmark: Benchmark, checkpoint: Checkpoint, chosen: str | None) -> Benchmark:

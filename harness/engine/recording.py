@@ -1,9 +1,10 @@
 """Evaluate a loaded model into a run folder: reuse a finished run, go on with a broken-off one, or start anew."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -40,7 +41,8 @@ class Recording:
     def run(self) -> Run:
         loaded, split, leads = self.loaded, self.source.split, self.runtime.leads
         samples = self.benchmark.samples(split)
-        refuse_if_seen(loaded.seen, loaded.checkpoint or self.source.entry.name, self.benchmark, split, samples)
+        weights = loaded.checkpoint.path if loaded.checkpoint else self.source.entry.name
+        refuse_if_seen(loaded.seen, weights, self.benchmark, split, samples)
         if leads and not is_labelled(samples):
             notice(f"The labels of {split} are hidden, so there will be no score. `harness export` makes a submission.")
         views = plain_views(loaded.model)
@@ -75,16 +77,17 @@ class Recording:
 
     def _record(self, samples: Sequence[Sample], units: Sequence[Unit]) -> Record:
         entry, loaded = self.source.entry, self.loaded
+        settings = to_builtins(asdict(loaded.model.settings))
         record = new_record(
             self.benchmark,
             self.source.split,
             samples,
             model=entry.name,
             target=entry.spec if entry.spec != entry.name else None,
-            settings=to_builtins(asdict(loaded.model.settings)),
+            settings=settings,
             seed=loaded.seed,
-            start=loaded.start,
-            checkpoint=str(loaded.checkpoint.resolve()) if loaded.checkpoint else None,
+            start=self._start(settings),
+            checkpoint=str(loaded.checkpoint.path.resolve()) if loaded.checkpoint else None,
             precision=self.runtime.precision,
             device=self.runtime.device_name,
         )
@@ -94,7 +97,25 @@ class Recording:
             "scoring": code_digest(type(self.benchmark)),
             "units": digest(units),
         }
+        if loaded.info and loaded.info.annotations:
+            record.hashes["training"] = loaded.info.annotations
         return record
+
+    def _start(self, settings: Mapping[str, Any]) -> str | None:
+        """Says where a checkpoint's training differs from this run, so that it never passes for one trained here."""
+        info, benchmark = self.loaded.info, self.benchmark
+        if not info:
+            return self.loaded.start
+        remarks = [info.start]
+        place = info.benchmark, info.synthetic, info.split.rpartition("/")[0]
+        if place != (benchmark.name, benchmark.synthetic, self.source.split.rpartition("/")[0]):
+            remarks.append(f"trained on {'synthetic ' * info.synthetic}{info.benchmark} {info.split}")
+        elif info.edition != benchmark.edition:
+            remarks.append(f"trained on edition {info.edition}")
+        for key, value in info.settings.items():
+            if value != settings[key] and key not in self.loaded.model.run_settings:
+                remarks.append(f"trained with {key} = {value}")
+        return ", ".join(remarks)
 
     def _complete(self, run: Run, samples: Sequence[Sample], done: dict[str, Line]) -> None:
         started = perf_counter()

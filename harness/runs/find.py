@@ -35,6 +35,7 @@ def method(record: Record) -> dict[str, Any]:
         "model": record.model,
         "start": record.start,
         "code": record.hashes.get("code"),
+        "training": record.hashes.get("training"),
         **record.settings,
     }
 

@@ -56,7 +56,7 @@ class Record(Struct, kw_only=True):
     settings: dict[str, Any] = {}
     seed: int = 0
     start: str | None = None
-    """What training started from."""
+    """What training started from, and where that training differs from this run."""
     checkpoint: str | None = None
     benchmark: str
     split: str
@@ -66,7 +66,8 @@ class Record(Struct, kw_only=True):
     synthetic: bool
     data: str
     hashes: dict[str, str] = {}
-    """`annotations` covers ids, queries and targets. Also `weights`, `code`, `media` and `predictions`."""
+    """`annotations` covers ids, queries and targets, and `training` those that were trained on. Also `weights`,
+    `code`, `media` and `predictions`."""
     precision: str | None = None
     device: str | None = None
     versions: dict[str, str] = {}
