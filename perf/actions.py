@@ -50,11 +50,8 @@ def rate(model: Model, samples: Sequence[Sample], scratch: Path, runtime: Runtim
     return passes * len(samples) / (clock() - started)
 
 
-def evaluation(scratch: Path, device: str, compiled: bool = False) -> Figures:
-    runtime = Runtime.start(device)
+def evaluation(scratch: Path, runtime: Runtime, compiled: bool) -> Figures:
     unit = "samples/s" if runtime.on_gpu else "samples/CPU s"
-    state_change.write(scratch, False)
-    forecasting.write(scratch, False)
     with runtime.device:
         keyframes = KeyframeI3D(KeyframeSettings(), {}).eval()
         forecaster = UncachedForecaster(AnticipationSettings(), CLASSES).eval()
@@ -68,6 +65,8 @@ def evaluation(scratch: Path, device: str, compiled: bool = False) -> Figures:
     samples = Anticipation("lta", scratch).samples("train")
     samples = samples[: None if runtime.on_gpu else forecasting.SAMPLES_PER_CLIP["train"]]
     yield "lta-slowfast, frames cached", rate(forecaster, samples, scratch, runtime), unit
+    if compiled:
+        return
     encoded: list[int] = []
     forecaster.trunk.register_forward_hook(lambda _module, _inputs, tokens: encoded.append(len(tokens)))
     forecaster.views = forecaster.cached_views
@@ -77,4 +76,10 @@ def evaluation(scratch: Path, device: str, compiled: bool = False) -> Figures:
 
 
 def measure(scratch: Path, device: str) -> Figures:
-    return evaluation(scratch, device)
+    runtime = Runtime.start(device)
+    state_change.write(scratch, False)
+    forecasting.write(scratch, False)
+    yield from evaluation(scratch, runtime, compiled=False)
+    if runtime.on_gpu:
+        for what, value, unit in evaluation(scratch, runtime, compiled=True):
+            yield f"{what}, compiled", value, unit

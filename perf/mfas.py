@@ -49,9 +49,11 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
     )
     save_checkpoint(checkpoint, model.state_dict(), info)
     command = "run", "--model", "mfas", "--split", "indirect", "--data", data, "--checkpoint", checkpoint
-    for caches in ("cold", "warm"):
-        seconds = harness_seconds(*command, "--device", device, "--runs", caches)
-        yield f"`harness run`, {count:,} questions, whole process, {caches} caches", seconds, "s"
+    compiled = ["--compile"] * (device == "cuda")
+    processes = {"cold caches": compiled, "warm caches": compiled} | ({"not compiled": []} if compiled else {})
+    for name, options in processes.items():
+        seconds = harness_seconds(*command, *options, "--device", device, "--runs", name)
+        yield f"`harness run`, {count:,} questions, whole process, {name}", seconds, "s"
 
     yield "MFAS evaluation, whole loop, 4 questions per clip", rate(evaluator, samples), "questions/s"
     # Whole clips, because a split lists a clip's questions far apart.

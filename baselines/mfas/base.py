@@ -22,7 +22,7 @@ class TwoTowers(Model):
     pretrained: str
     """The official file that published results start from."""
     starts = ("imagenet",)
-    compile_from = 5000
+    compile_from = 50_000
     new_tensors = ("head.*", "ranking.*", "decoder.*", "towers.video.coarse_*")
 
     def __init__(self, settings: TowerSettings, assets: Assets) -> None:
