@@ -76,12 +76,13 @@ def saved_lines(runs):
 def test_a_run_killed_20_times_ends_with_the_same_predictions(trained):
     expected = harness.run(TOY, "indirect")
     rng, command = random.Random(0), [*HARNESS, *run_command(trained, "killed")]
-    for lines in [0, *sorted(rng.sample(range(1, 300), 19))]:
-        process = start(command, TOY_SLEEP="0.03")
+    # The last kill leaves a second of work, so that a busy machine cannot finish the run first.
+    for lines in [0, *sorted(rng.sample(range(1, 250), 19))]:
+        process = start(command, TOY_SLEEP="0.07")
         wait_until(
             lambda lines=lines: list(Path("killed").glob("*/run.json")) and saved_lines("killed") >= lines, process
         )
-        time.sleep(rng.uniform(0, 0.03))
+        time.sleep(rng.uniform(0, 0.07))
         process.kill()
         process.communicate()
         assert process.returncode == -signal.SIGKILL
@@ -102,8 +103,9 @@ def test_a_training_killed_5_times_and_stopped_once_ends_with_the_same_weights(e
     expected = harness.train(TOY, "indirect", settings={"epochs": 8})
     rng, command = random.Random(0), [*HARNESS, *TRAIN, "--runs", "killed"]
     for epoch in range(1, 7):
+        before = epochs_saved("killed")
         process = start(command, TOY_SLEEP="0.04")
-        wait_until(lambda epoch=epoch: epochs_saved("killed") >= epoch, process)
+        wait_until(lambda before=before: epochs_saved("killed") > before, process)
         time.sleep(0.2 if epoch == 3 else rng.uniform(0, 0.6))
         os.killpg(process.pid, signal.SIGTERM if epoch == 3 else signal.SIGKILL)
         _, err = process.communicate()

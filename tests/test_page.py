@@ -106,7 +106,8 @@ def test_frames_are_embedded_only_when_asked(workspace, tiny_data, visit):
         harness.run(model, "indirect", data=data)
     assert "data:image/" not in harness.report().read_text()
     page = visit(harness.report(frames=True, samples=3))
-    heights = page.locator("#samples img").evaluate_all("images => images.map(image => image.naturalHeight)")
+    images = page.locator("#samples img").all()
+    heights = [image.evaluate("image => image.decode().then(() => image.naturalHeight)") for image in images]
     assert heights == [2 * 112 + 3] * 3
     assert page.locator("#curves polyline").count() == 4
 
