@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from baselines.hub import hub_weights
@@ -35,7 +36,7 @@ class Bert(AnswerClassifier):
     Settings = BertSettings
     starts = ("pretrained",)
     new_tensors = ("head.*",)
-    gpu_batch_size = 512
+    batch_size = 1024
 
     def __init__(self, settings: BertSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
@@ -59,4 +60,13 @@ class Bert(AnswerClassifier):
             load_weights(self, pretrained_text(hub_weights(source)), source, self.new_tensors)
 
     def logits(self, encoded: Encoded, queries: Sequence[Query]) -> Tensor:
-        return self.head(self.text(*self.tokens([query.text for query in queries], self.device))[:, 0])
+        """Each distinct question runs once, beside others of its length: half of a random batch would be padding."""
+        texts = list(dict.fromkeys(query.text for query in queries))
+        ids, mask = self.tokens(texts, torch.device("cpu"))
+        lengths, order = mask.sum(1).sort(stable=True)
+        size, states = 256 if self.device.type == "cuda" else 32, []
+        for slab, longest in zip(order.split(size), map(max, lengths.split(size)), strict=True):
+            inputs = (each[slab, :longest].to(self.device, non_blocking=True) for each in (ids, mask))
+            states.append(self.text(*inputs)[:, 0])
+        rows = {texts[number]: row for row, number in enumerate(order.tolist())}
+        return self.head(torch.cat(states)[[rows[query.text] for query in queries]])
