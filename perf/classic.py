@@ -11,6 +11,7 @@ from torch import Tensor
 
 from baselines import classic
 from baselines.tokens import tokenizer_json
+from harness import registry
 from harness.model import Model
 from harness.registry import ModelEntry
 from harness.samples import Query
@@ -47,7 +48,7 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
     words = ["".join(random.choice(list(string.ascii_lowercase), 6)) for _ in range(200)]
     queries = [Query(" ".join(random.choice(words, random.integers(6, 27))), seed=seed) for seed in range(count)]
     clips = {name: torch.rand(count // PER_CLIP, *shape) for name, shape in SHAPES.items()}
-    for entry in classic.MODELS:
+    for entry in (*classic.MODELS, registry.model("bert")):
         model = build(entry, words).to(device)
         answer(model, clips, queries, gpu)
         start = perf_counter()

@@ -6,13 +6,12 @@ from pathlib import Path
 from time import perf_counter
 
 import torch
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from baselines.mfas.settings import FusionSettings
 from baselines.mfas.towers import Fusion
-from harness.engine.checkpoint import Info, save_checkpoint
 from harness.engine.evaluate import Evaluator
 from harness.engine.feed import Feed
 from harness.engine.models import model_on_benchmark
@@ -21,6 +20,7 @@ from harness.media.store import MediaStore
 from harness.samples import Sample
 from harness.workspace import Workspace
 from perf._shared import harness_seconds, write_egotaskqa
+from perf._untrained import untrained
 
 # The tokenizer is made from the questions, so that no download is needed. The embedding keeps its full size.
 OFFLINE = {"tokenizer": "words"}
@@ -31,23 +31,7 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
     count = 10_153 if device == "cuda" else 8
     data = write_egotaskqa(scratch / "data", {"train": 899, "test": count})
 
-    evaluator, samples = evaluator_of("mfas", data, device)
-    model, checkpoint = evaluator.model, scratch / "mfas.safetensors"
-    info = Info(
-        model="mfas",
-        settings=asdict(model.settings),
-        assets=model.assets,
-        seed=0,
-        start="random",
-        benchmark="egotaskqa",
-        split="indirect/train",
-        edition="",
-        synthetic=True,
-        seen={},
-        precision="fp32",
-        ranks=1,
-    )
-    save_checkpoint(checkpoint, model.state_dict(), info)
+    checkpoint = untrained("mfas", data, "indirect", **OFFLINE)
     command = "run", "--model", "mfas", "--split", "indirect", "--data", data, "--checkpoint", checkpoint
     compiled = ["--compile"] * (device == "cuda")
     processes = {"cold caches": compiled, "warm caches": compiled} | ({"not compiled": []} if compiled else {})
@@ -55,12 +39,13 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
         seconds = harness_seconds(*command, *options, "--device", device, "--runs", name)
         yield f"`harness run`, {count:,} questions, whole process, {name}", seconds, "s"
 
+    evaluator, samples = evaluator_of("mfas", data, device)
     yield "MFAS evaluation, whole loop, 4 questions per clip", rate(evaluator, samples), "questions/s"
     # Whole clips, because a split lists a clip's questions far apart.
     some = sorted(samples, key=lambda sample: sample.units[0].path)[:2048]
     if device == "cuda":
         yield from other_loads(evaluator, some)
-    del evaluator, model
+    del evaluator
     yield "EgoVLPv2 evaluation, likewise", rate(evaluator_of("egovlpv2", data, device)[0], some), "questions/s"
     if device == "cuda":
         evaluator, _ = evaluator_of("mfas", data, device, frames=32)

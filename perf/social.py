@@ -1,4 +1,4 @@
-"""Talking to me and looking at me at full size: evaluation speed, work shared between windows, and scoring."""
+"""The social task models at full size: evaluation speed, work shared between windows, and scoring."""
 
 import time
 import wave
@@ -16,6 +16,7 @@ from baselines.social.bilstm import FaceEncoder
 from harness.media.audio import FPS, RATE
 from harness.metrics.two_class import MeanAveragePrecision
 from harness.synthetic.social import write
+from perf._untrained import untrained
 
 LENGTHS = (18, 27, 36, 45, 60, 78, 105, 150)
 """Frames in the test segments and tracks."""
@@ -62,6 +63,13 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
                 run = harness.run(model, "test", checkpoint=checkpoint, runs=scratch / cache, **common)
             yield f"{model}, {cache} cache", run.record.n / (time.perf_counter() - started), "samples/s"
     yield "faces encoded per LAM test window of seven", sum(counts) / run.record.n, "faces"
+
+    write(data / "demo", device == "cpu")
+    talknet = untrained("asd-talknet", data / "demo")
+    for cache in ("cold", "warm"):
+        run = harness.run("asd-talknet", "val", checkpoint=talknet, data=data / "demo", runs=cache, device=device)
+        frames = sum(row.query.frames for row in run.rows)
+        yield f"asd-talknet, {cache} cache", frames / run.record.timings["predict_s"], "frames/s"
 
     rng = np.random.default_rng(0)
     metric = MeanAveragePrecision("map")

@@ -7,35 +7,9 @@ import torch
 
 import harness
 from harness import registry
-from harness.engine.checkpoint import Info, save_checkpoint
-from harness.engine.models import model_on_benchmark
-from harness.files import to_builtins
-from harness.workspace import Workspace
+from perf._untrained import untrained
 
 Figures = Iterator[tuple[str, float, str]]
-
-
-def untrained(name: str, data: Path) -> str:
-    """`name=checkpoint` for a full-size task model with random weights."""
-    source, benchmark = model_on_benchmark(Workspace.open(data / "runs"), name, None, "train", "train", None, data)
-    model = source.start("random").model
-    info = Info(
-        model=name,
-        settings=to_builtins(model.settings),
-        assets=model.assets,
-        seed=0,
-        start="random",
-        benchmark=benchmark.name,
-        split="train",
-        edition=benchmark.edition,
-        synthetic=True,
-        seen={},
-        precision="fp32",
-        ranks=1,
-    )
-    path = data / f"{name}.safetensors"
-    save_checkpoint(path, model.state_dict(), info)
-    return f"{name}={path}"
 
 
 def epochs(scratch: Path, benchmark: str, device: str) -> Figures:
@@ -43,9 +17,12 @@ def epochs(scratch: Path, benchmark: str, device: str) -> Figures:
     data, name, on_cpu = scratch / benchmark, f"translator-{benchmark}", torch.device(device).type == "cpu"
     registry.load_object(str(registry.benchmark(benchmark).demo)).write(data, on_cpu)
     variant = registry.model(name).settings
+    primary, *auxiliaries = (
+        f"{each}={untrained(each, data)}" for each in (variant["primary"], *variant["auxiliaries"])
+    )
     settings = {
-        "primary": untrained(variant["primary"], data),
-        "auxiliaries": [untrained(auxiliary, data) for auxiliary in variant["auxiliaries"]],
+        "primary": primary,
+        "auxiliaries": auxiliaries,
         "epochs": 2,
         **({"draws": 1} if on_cpu and benchmark == "pnr" else {}),
     }
