@@ -195,7 +195,7 @@ def stand_ins(page, tiny_data):
         "ts_oscc.ckpt": trained("oscc-i3d", "oscc"),
         "kinetics_slowfast8x8.ckpt": trained("ar-slowfast", "ar"),
         "ROOT/v2/lta_models/kinetics_slowfast8x8.ckpt": trained("ar-slowfast", "ar"),
-        "ROOT/v2/lta_models/lta_slowfast_trf.ckpt": trained("lta-slowfast", "lta", "ar-slowfast"),
+        "ROOT/v2/lta_models/lta_slowfast_trf_v2.ckpt": trained("lta-slowfast", "lta", "ar-slowfast"),
         "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": lambda path: tiny_vlm.save("qwen2_vl", path),
         "examples": copy(ROOT / "examples"),
         "answers.json": copy(tiny_data("qaego4d") / "answers.json"),

@@ -97,6 +97,15 @@ def test_moments_may_be_timecodes_or_absent(tmp_path):
     assert [sample.target for sample in read(tmp_path)] == [Answer("2", (1875, 1890)), Answer("2")]
 
 
+def test_the_copy_with_timecodes_keeps_its_repeated_ids_and_its_odd_colon(tmp_path):
+    row = {"video_id": "clip", "sample_id": "a", "question": "How many?", "answer": 2}
+    save(tmp_path / "annotations.test.json", [row | {"moment_start": "4:20:01", "moment_end": "4:21.00"}] * 2)
+    assert [(each.id, each.target.evidence) for each in read(tmp_path)] == [("a", (7801, 7830)), ("a#2", (7801, 7830))]
+    save(tmp_path / "annotations.test.json", [row] * 2)
+    with pytest.raises(HarnessError, match="occurs twice"):
+        read(tmp_path)
+
+
 def test_ego4d_v1_is_used_and_queries_of_another_version_are_refused(data):
     save(data / "v2" / "annotations" / "nlq_val.json", nlq("renamed"))
     assert len(read(data)) == 2

@@ -53,6 +53,13 @@ def write_predictions(path, predictions):
     return path
 
 
+def test_the_tracks_of_nobody_give_no_samples(tmp_path):
+    nobody = clip("other", {"t": [box(1), box(2)]})
+    nobody["persons"][0]["person_id"] = ""
+    lam = benchmark("lam", tmp_path, clip("c", {"t": [box(1), box(2)]}), nobody)
+    assert [sample.id for sample in lam.samples("val")] == ["c/t/1"]
+
+
 def test_talking_segments_keep_their_position_and_the_rest_are_counted(tmp_path):
     talking = [span(1, 20, None), span(1, 20, "'0'"), span(4, 4), span(1, 14, "'1'", "0"), span(1, 15, "-1")]
     ttm = benchmark("ttm", tmp_path, clip(tracks={"t": [box(1), box(20)]}, talking=talking))

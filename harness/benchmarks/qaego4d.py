@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,8 +29,8 @@ QUESTION_WORDS = ("what", "where", "how", "who", "which", "when", "why")
 AUXILIARIES = ("did", "do", "does", "is", "are", "am", "was", "were", "have", "has", "had")
 YES_NO, OTHER, SEEN, UNSEEN = "yes/no", "other", "evidence seen", "evidence not seen"
 
-Timecode = Annotated[str, Meta(pattern=r"^\d{1,4}:\d\d\.\d\d?$")]
-"""Minutes, seconds and frames, as `M:SS.FF`."""
+Timecode = Annotated[str, Meta(pattern=r"^\d{1,4}:\d\d[.:]\d\d?$")]
+"""Minutes, seconds and frames, as `M:SS.FF` or `M:SS:FF`."""
 
 
 class Annotation(Struct):
@@ -69,6 +70,15 @@ def question_word(question: str) -> str:
 def _file_names(edition: str, splits: Sequence[str]) -> list[str]:
     names = [EDITIONS[edition].format(split) for split in splits]
     return [*names, ANSWERS] if edition == "original" else names
+
+
+def _number_repeats(annotations: Sequence[Annotation]) -> None:
+    """The copy with timecodes repeats two ids. In any other, a repeat is damage and stays an error."""
+    counts: Counter[str] = Counter()
+    for row in annotations:
+        counts[row.sample_id] += 1
+        if row.moment_start and counts[row.sample_id] > 1:
+            row.sample_id += f"#{counts[row.sample_id]}"
 
 
 def _clean(text: object) -> str:
@@ -111,6 +121,7 @@ class QAEgo4D(OpenQuestions):
         annotations = self._join(path, split)[0] if path.name == ANSWERS else read_json(path, list[Annotation])
         if blank := [row.sample_id for row in annotations if not str(row.answer).strip() or not row.question.strip()]:
             raise HarnessError(f"{path}: the question or answer of {first_few(blank)} is empty. Get the file again.")
+        _number_repeats(annotations)
         clips = {clip: place for place, clip in enumerate(dict.fromkeys(row.video_id for row in annotations))}
         return [
             Sample(

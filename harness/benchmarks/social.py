@@ -87,9 +87,9 @@ def person_name(person: str | int | None) -> str | None:
 
 
 def face_tracks(clip: Clip) -> Iterator[FaceTrack]:
-    """The tracks of everyone but the wearer, cleaned as the baselines do, with their gaps filled linearly."""
+    """The tracks of every named person but the wearer, cleaned as the baselines do, with their gaps filled linearly."""
     for person in clip.persons:
-        for path in person.tracking_paths or [] if person_name(person.person_id) != WEARER else []:
+        for path in person.tracking_paths or [] if person_name(person.person_id) not in (WEARER, "") else []:
             # Boxes at frame 0 are references for a person's identity.
             rows = [(b.frame, b.x, b.y, b.width, b.height) for b in path.track if min(b.frame, b.width, b.height) > 0]
             if rows:
