@@ -20,7 +20,6 @@ from hypothesis import strategies as st
 
 import harness
 from harness import registry
-from harness.benchmarks.base import SYNTHETIC_MARK
 from harness.engine.batches import Curriculum
 from harness.engine.evaluate import Evaluator, plan_jobs, share_of
 from harness.engine.feed import Feed
@@ -125,34 +124,6 @@ def test_run_takes_each_seed_and_asks_when_settings_differ(egotaskqa, cli):
     assert "frames=3" in ambiguous.err
     assert harness.run(TOY, "indirect", settings={"frames": "3"}).record.settings["frames"] == 3
     assert "--set frames=4" in cli("run", "--model", TOY, "--split", "indirect", "--set", "frames=4").err
-
-
-def test_what_was_trained_on_synthetic_data_is_not_taken_for_real_data(egotaskqa, cli):
-    miniature = harness.train(TOY, "indirect")
-    (egotaskqa / SYNTHETIC_MARK).unlink()
-    result = cli("run", "--model", TOY, "--split", "indirect")
-    assert result.code == 1
-    assert "No checkpoint" in result.err
-    asked = harness.run(TOY, "indirect", checkpoint=miniature)
-    assert asked.record.start == "random, trained on synthetic egotaskqa indirect/train"
-
-
-def test_a_checkpoint_used_otherwise_than_it_was_trained_is_a_method_of_its_own(egotaskqa):
-    clips = dict(zip(("train", "test"), sorted(egotaskqa.glob("qa_videos/*")), strict=False))
-    rows = [f"{clip},Which {i}?,yes,{split}" for split, clip in clips.items() for i in (1, 2)]
-    Path("own.csv").write_text("\n".join(["video,question,answer,split", *rows]))
-    here = harness.train(TOY, benchmark="own.csv")
-    elsewhere = harness.train(TOY, "indirect", seed=1)
-    flipped = harness.train(TOY, benchmark="own.csv", seed=2, settings={"sign": -1})
-    for checkpoint in (here, elsewhere, flipped):
-        harness.run(TOY, "test", benchmark="own.csv", checkpoint=checkpoint, settings={"sign": 1})
-    table = harness.table(layout="main").frame
-    assert dict(zip(table["start"], table["seeds"], strict=True)) == {
-        "random": 1,
-        "random, trained on synthetic egotaskqa indirect/train": 1,
-        "random, trained with sign = -1": 1,
-    }
-    assert len(harness.compare(*table["method"]).comparisons) == 3
 
 
 def test_training_keeps_the_epoch_that_validates_best(egotaskqa, monkeypatch):

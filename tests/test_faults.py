@@ -135,7 +135,8 @@ def test_a_death_at_any_rename_loses_nothing_and_leaves_nothing(egotaskqa, monke
         resumed, again = job(f"killed{moment}")
         torch.testing.assert_close(read_weights(resumed), read_weights(weights), atol=0, rtol=0)
         assert again == lines
-        assert {path.name for path in resumed.parent.iterdir()} == {"model.safetensors", "history.jsonl", "tensorboard"}
+        left = {path.name for path in resumed.parent.iterdir()}
+        assert left == {"model.safetensors", "history.jsonl", "asked.txt", "tensorboard"}
     assert moment > 10
 
 

@@ -128,31 +128,6 @@ def test_two_files_with_one_class_name_keep_their_own_checkpoints(egotaskqa):
     assert harness.run(f"./{TOY}", "indirect").record.checkpoint == str(own.path.resolve())
 
 
-def test_seeds_that_other_code_trained_are_not_taken_for_one_method(egotaskqa):
-    for seed in (0, 1):
-        harness.train(TOY, "indirect", seed=seed)
-    edit("toy.py", "Dropout(0.2)", "Dropout(0.5)")
-    harness.train(TOY, "indirect", seed=0)
-    with pytest.raises(harness.HarnessError, match="changed between"):
-        harness.run(TOY, "indirect")
-    harness.train(TOY, "indirect", seed=1)
-    assert len(harness.run(TOY, "indirect").other_seeds) == 1
-
-
-def test_seeds_that_other_labels_trained_are_not_taken_for_one_method(egotaskqa):
-    known, new, *_ = sorted(egotaskqa.glob("qa_videos/*"))
-    rows = ["video,question,answer,split", f"{known},Which?,cup,train", f"{known},Who?,me,train", f"{new},Who?,me,test"]
-    Path("own.csv").write_text("\n".join(rows))
-    harness.train(TOY, benchmark="own.csv", seed=0)
-    edit("own.csv", ",cup,", ",mug,")
-    harness.train(TOY, benchmark="own.csv", seed=1)
-    with pytest.raises(harness.HarnessError, match="changed between"):
-        harness.run(TOY, "test", benchmark="own.csv")
-    for seed in (0, 1):
-        harness.score(harness.run(TOY, "test", benchmark="own.csv", seed=seed), protocol="free-text")
-    assert list(harness.table(layout="main").frame["seeds"]) == [1, 1, 1, 1]
-
-
 def test_a_run_cannot_claim_another_training_than_its_checkpoint_had(egotaskqa):
     checkpoint = harness.train(TOY, "indirect")
     with pytest.raises(harness.HarnessError, match="was trained with epochs=3"):

@@ -232,7 +232,7 @@ def test_a_server_score_joins_the_published_rows(workspace, tiny_data, cli):
     ] * 5
     assert cli("attach", "mine", "mAP=58.5").code == 0
     rows = harness.table().frame.query("metric == 'map'").set_index("method")
-    assert rows.loc["mine", ["origin", "value", "place"]].tolist() == ["server", 58.5, 1]
+    assert rows.loc["mine", ["origin", "traits", "value", "place"]].tolist() == ["server", "v2", 58.5, 1]
     assert rows.loc["EgoTask Translation", "place"] == 2
     stored = run.folder / "server.json"
     stored.write_text(stored.read_text().replace('"format": 1', '"format": 2'))

@@ -120,12 +120,14 @@ def test_a_primary_of_another_taxonomy_is_refused(workspace, tiny_data):
     data = shutil.copytree(tiny_data("lta") / "v2", workspace / "ego4d/v2").parent
     older = shutil.copytree(data / "v2/annotations", data / "v1/annotations")
     (older / "fho_lta_taxonomy.json").write_text(json.dumps({"verbs": list("abcde"), "nouns": list("abc")}))
-    harness.train("lta-slowfast", data=data, edition="v1", settings={"epochs": 1})
+    primary = harness.train("lta-slowfast", data=data, edition="v1", settings={"epochs": 1})
     alone = {"epochs": 1, "auxiliaries": ""}
     first = harness.train("translator-lta", data=data, edition="v1", settings=alone)
-    for init in (None, first):
+    with pytest.raises(harness.HarnessError, match="train --model lta-slowfast --split train --edition v2"):
+        harness.train("translator-lta", data=data, settings=alone)
+    for init, named in ((None, {"primary": f"lta-slowfast={primary.path}"}), (first, {})):
         with pytest.raises(UsageError, match="other classes than lta has in v2"):
-            harness.train("translator-lta", data=data, init=init, settings=alone)
+            harness.train("translator-lta", data=data, init=init, settings=alone | named)
 
 
 def test_a_short_sighted_model_slides_over_the_whole_window(train, monkeypatch):

@@ -67,7 +67,20 @@ class Custom(OpenQuestions):
         return [Percentage("accuracy", score=right)]
 
     def read(self, split: str) -> list[Sample]:
+        if split == "train":
+            self._refuse_leak()
         return list(self._samples[split])
+
+    def _refuse_leak(self) -> None:
+        trained = {(sample.units, sample.query): sample.id for sample in self._samples["train"]}
+        for split, samples in self._samples.items():
+            repeats = [each for each in samples if split != "train" and (each.units, each.query) in trained]
+            if repeats:
+                pairs = [f"{each.id} is {trained[each.units, each.query]}" for each in repeats]
+                raise HarnessError(
+                    f"{self.data}: train also holds {len(repeats):,} of the questions of {split}, on the same video "
+                    f"(by id, {first_few(pairs)}). Remove them from one side, or a trained model is scored on them."
+                )
 
     def parse(self, value: Any, sample: Sample) -> Any:
         return parse_choice(value, sample.query.choices) if self.task == "choice" else super().parse(value, sample)

@@ -153,8 +153,7 @@ class Comparisons:
             yield f"One seed of {first_few(single)}: another training run could score differently."
         if any(len(method.runs) == 2 for method in self.methods):
             yield "Two seeds give only a rough idea of their variation: three to five are better."
-        if len({run.record.hashes.get("scoring") for method in self.methods for run in method.runs}) > 1:
-            yield "The benchmark's code changed between these runs. `harness score RUN` scores an older one again."
+        yield from wording.mismatches([run.record for method in self.methods for run in method.runs])
         for name, method in named:
             if method.unreadable:
                 yield f"{name}: {wording.count(method.unreadable, 'unreadable sample')} scored as wrong."

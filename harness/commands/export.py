@@ -59,8 +59,7 @@ def export(
             f"{first_few(unread)}. Mend those files (`harness check` names them) and run it again."
         )
 
-    data = data or (record.data if Path(record.data).is_dir() else None)
-    opened = workspace.benchmark(record.benchmark, data, record.protocol, record.edition)
+    opened = workspace.benchmark(record.benchmark, data or chosen.data, record.protocol, record.edition)
     samples = opened.samples(record.split)
     if annotations_digest(samples) != record.hashes["annotations"]:
         raise HarnessError(

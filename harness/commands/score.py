@@ -14,6 +14,9 @@ from harness.runs.scoring import finish, is_whole, new_record
 from harness.samples import Sample
 from harness.workspace import PathLike, Workspace
 
+MADE_BY = ("weights", "code", "training", "trained_on")
+"""The hashes that say what made the predictions, however they are scored."""
+
 
 @collecting_rarely()
 def score(
@@ -38,10 +41,11 @@ def score(
     if earlier:
         old = earlier.record
         benchmark, split, edition = benchmark or old.benchmark, split or old.split, edition or old.edition
-        data = data or (old.data if Path(old.data).is_dir() else None)
-        kept = ("model", "target", "settings", "seed", "start", "checkpoint", "precision", "device")
+        data = data or earlier.data
+        kept = ("model", "target", "settings", "seed", "start", "precision", "device")
         made = {field: getattr(old, field) for field in kept}
-        made["hashes"] = {key: old.hashes[key] for key in ("weights", "code", "training") if key in old.hashes}
+        made["checkpoint"] = earlier.checkpoint and str(earlier.checkpoint)
+        made["hashes"] = {key: old.hashes[key] for key in MADE_BY if key in old.hashes}
     if benchmark is None or split is None:
         raise UsageError(f"Say what {path} answers: give --benchmark and --split.")
     made |= {field: value for field, value in (("model", name), ("seed", seed)) if value is not None}

@@ -122,17 +122,17 @@ def _repeated(wanted: Wanted, root: Path, scratch: Path) -> Iterator[tuple[str, 
     newest = {digest(_name(run.record), _variant(run.record)): run for run in all_runs(root)}.values()
     names = told_apart([_name(run.record) for run in newest], [_variant(run.record) for run in newest])
     for name, run in zip(names, newest, strict=True):
-        record = run.record
+        record, data = run.record, run.data
         if not wanted(record.model, record.benchmark):
             continue
-        if "media" in record.hashes:
+        if "code" in record.hashes:
             shutil.copytree(run.folder, scratch / run.folder.name)
             run = harness.run(
                 record.target or record.model,
                 record.split,
                 benchmark=record.benchmark,
-                checkpoint=record.checkpoint,
-                data=record.data if Path(record.data).is_dir() else None,
+                checkpoint=run.checkpoint,
+                data=data,
                 runs=scratch,
                 protocol=record.protocol,
                 edition=record.edition,
@@ -141,7 +141,7 @@ def _repeated(wanted: Wanted, root: Path, scratch: Path) -> Iterator[tuple[str, 
                 precision=record.precision,
                 unreadable_as_wrong=bool(record.unreadable),
             )
-        yield name, harness.score(run, protocol=record.protocol, runs=scratch)
+        yield name, harness.score(run, data=data, protocol=record.protocol, runs=scratch)
 
 
 def _variant(record: Record) -> dict[str, object]:

@@ -115,6 +115,7 @@ def chosen_boards(
     if runs is not None and not root.is_dir():
         raise UsageError(f"There is no runs folder {root}. Check --runs.")
     selected = select(names, root, benchmark, split, protocol)
+    selected = selected if names else _with_known_benchmarks(selected)
     if names and not selected:
         raise UsageError(f"{first_few(names)}: no finished run on that benchmark, split and protocol in {root}.")
     if waiting := unscored(selected):
@@ -136,3 +137,14 @@ def chosen_boards(
     if not selected:
         notice(f"No run in {root.resolve()} fits, so there are only published figures.")
     return chosen
+
+
+def _with_known_benchmarks(runs: list[Run]) -> list[Run]:
+    """One benchmark's renamed file or uninstalled package must not take the other tables with it."""
+    for name in dict.fromkeys(run.record.benchmark for run in runs):
+        try:
+            registry.benchmark(name).load()
+        except UsageError as error:
+            notice(f"The runs on {name} are left out. {error}")
+            runs = [run for run in runs if run.record.benchmark != name]
+    return runs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ from msgspec import Struct
 from safetensors import SafetensorError, safe_open
 
 from harness.errors import HarnessError
-from harness.files import read_jsonl, replacing, slug, to_json
+from harness.files import read_bytes, read_jsonl, replacing, slug, to_json, write_bytes
+from harness.hashing import digest
 from harness.runs.record import parse_versioned
 from harness.samples import Sample
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from harness.workspace import PathLike
 
 FORMAT = 1
-FILE, HISTORY = "model.safetensors", "history.jsonl"
+FILE, HISTORY, ASKED = "model.safetensors", "history.jsonl", "asked.txt"
 _KEY = "ego-harness"
 
 Seen = dict[str, dict[str, str]]
@@ -39,6 +41,8 @@ class Info(Struct, kw_only=True):
     """A digest of the model's code when it was trained."""
     annotations: str | None = None
     """A digest of the training samples and their labels."""
+    parents: str | None = None
+    """A digest of the `lineage` of the checkpoints that it started from or was built on."""
     settings: dict[str, Any]
     """Among them `batch_size`, the global batch."""
     assets: dict[str, Any]
@@ -54,6 +58,15 @@ class Info(Struct, kw_only=True):
     epoch: int = 0
     metrics: dict[str, float | None] = {}
     """The validation scores that this epoch was chosen by."""
+
+    @property
+    def place(self) -> str:
+        return f"{'synthetic ' * self.synthetic}{self.benchmark} {self.split}"
+
+    @property
+    def lineage(self) -> str:
+        """Equal for trainings that differ only in their own seed, and in those of their parents."""
+        return digest(self.model, self.settings, self.start, self.code, self.annotations, self.parents)
 
 
 @dataclass(frozen=True)
@@ -117,8 +130,17 @@ def save_checkpoint(path: Path, weights: Mapping[str, Tensor], info: Info) -> No
 
 def trained_in(folder: Path, model: str) -> list[tuple[Checkpoint, Info]]:
     """A workspace's finished checkpoints of one model, oldest first."""
-    paths = sorted(folder.glob(f"{slug(model)}-*/{FILE}"), key=lambda path: path.stat().st_mtime_ns)
+    paths = sorted(folder.glob(f"{slug(model)}-*/{FILE}"), key=_last_asked)
     return [(each, each.info) for each in map(Checkpoint.open, paths) if each.info and each.info.model == model]
+
+
+def mark_newest(folder: Path) -> None:
+    """In a file of its own, because copying a folder changes its modification times."""
+    write_bytes(folder / ASKED, datetime.now(UTC).isoformat(timespec="microseconds").encode())
+
+
+def _last_asked(path: Path) -> bytes:
+    return read_bytes(path.with_name(ASKED)) if path.with_name(ASKED).is_file() else b""
 
 
 def origin(benchmark: Benchmark, split: str) -> str:
@@ -129,7 +151,9 @@ def origin(benchmark: Benchmark, split: str) -> str:
 def merge_seen(*records: Seen) -> Seen:
     merged: Seen = {}
     for trained_on, keys in (item for record in records for item in record.items()):
-        merged[trained_on] = merged.get(trained_on, {}) | keys
+        earlier = merged.get(trained_on, {})
+        # An edited table gives old ids to other samples. Those that lose theirs go on under their key.
+        merged[trained_on] = {id if keys.get(id, key) == key else key: key for id, key in earlier.items()} | keys
     return merged
 
 
@@ -140,9 +164,12 @@ def refuse_if_seen(seen: Seen, source: object, benchmark: Benchmark, split: str,
         known = set(trained.values())
         repeated = {id: key for id, key in keys.items() if key in known}
         if repeated and trained_on == origin(benchmark, split) and train != split and train in benchmark.splits:
-            # The owners' own division stands, even if it holds one question on both sides under two ids.
-            twins = {sample.content_key() for sample in benchmark.samples(train)}
-            repeated = {id: key for id, key in repeated.items() if key not in twins or trained.get(id) == key}
+            # The owners' own division stands, even if it holds one question on both sides.
+            now = {sample.id: sample.content_key() for sample in benchmark.samples(train)}
+            twins = set(now.values())
+            repeated = {
+                id: key for id, key in repeated.items() if key not in twins or trained.get(id) == key != now.get(id)
+            }
         if repeated:
             raise HarnessError(
                 f"{source} has seen {len(repeated):,} of the {len(samples):,} samples of {split} in its training on "

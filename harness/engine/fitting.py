@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from harness.benchmarks.base import Benchmark
 from harness.console import notice
-from harness.engine.checkpoint import FILE, Checkpoint, Info, merge_seen, origin, refuse_if_seen
+from harness.engine.checkpoint import FILE, Checkpoint, Info, mark_newest, merge_seen, origin, refuse_if_seen
 from harness.engine.feed import Feed, files_of, plain_views
 from harness.engine.models import Loaded, ModelSource, model_code
 from harness.engine.runtime import Runtime, placing_weights, seeded
@@ -66,6 +66,7 @@ class Fitting:
                 if not runtime.from_leader(runtime.leads and self._reuse(folder)):
                     self._train(started.model, info, folder, samples, val)
                 if runtime.leads:
+                    mark_newest(folder)
                     (folder / STATE).unlink(missing_ok=True)
                 return runtime.from_leader(runtime.leads and Checkpoint.open(folder))
 
@@ -76,7 +77,8 @@ class Fitting:
             model=self.source.entry.name,
             file=self.source.file,
             code=model_code(started.model),
-            annotations=annotations_digest(samples),
+            annotations=digest(annotations_digest(samples), benchmark.footage(samples)),
+            parents=digest(started.parents) if started.parents else None,
             settings=to_builtins(asdict(started.model.settings)),
             assets=started.model.assets,
             seed=self.seed,
@@ -99,12 +101,9 @@ class Fitting:
         return self.source.workspace.checkpoints / f"{title}-{digest(model, data, info.seed, self.precision)[:8]}"
 
     def _reuse(self, folder: Path) -> bool:
-        if not (folder / FILE).exists():
-            return False
-        notice(f"Reusing the finished training in {folder}")
-        # `run` takes the newest checkpoint of a seed, and this is the one just asked for.
-        (folder / FILE).touch()
-        return True
+        if finished := (folder / FILE).exists():
+            notice(f"Reusing the finished training in {folder}")
+        return finished
 
     def _train(self, model: Model, info: Info, folder: Path, samples: Sequence[Sample], val: Sequence[Sample]) -> None:
         if self.runtime.leads and not (folder / STATE).exists():

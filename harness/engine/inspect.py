@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -44,7 +43,7 @@ def look(feed: Feed, unit: Unit) -> Seen | None:
 def seen(run: Run, sample_ids: Iterable[str]) -> dict[str, Seen]:
     """For each sample, what the run's model saw of its last unit. It needs the run's checkpoint and videos."""
     record, workspace = run.record, Workspace.open(run.folder.parent)
-    if "media" not in record.hashes:
+    if "code" not in record.hashes:
         raise HarnessError(f"{run.folder} was scored from a file, so what its model saw is not known.")
     names_code = ".py:" in str((record.target, record.benchmark, record.settings))
     if names_code and not run.folder.resolve().is_relative_to(Workspace.open().runs.resolve()):
@@ -52,15 +51,14 @@ def seen(run: Run, sample_ids: Iterable[str]) -> dict[str, Seen]:
             f"{run.folder} names Python files, which showing its frames would run. If you trust them, "
             f"set runs = '{run.folder.parent}' in harness.toml."
         )
-    data = record.data if Path(record.data).is_dir() else None
     model = record.target or record.model
     source, benchmark = model_on_benchmark(
-        workspace, model, record.benchmark, record.split, "test", record.settings, data, edition=record.edition
+        workspace, model, record.benchmark, record.split, "test", record.settings, run.data, edition=record.edition
     )
     runtime = Runtime.start()
-    loaded = source.load(Checkpoint.open(Path(record.checkpoint)) if record.checkpoint else None, runtime.device)
+    loaded = source.load(Checkpoint.open(run.checkpoint) if run.checkpoint else None, runtime.device)
     if loaded.weights != record.hashes["weights"]:
-        raise HarnessError(f"{record.checkpoint or model} has changed since {run.folder} was made. Run it again.")
+        raise HarnessError(f"{run.checkpoint or model} has changed since {run.folder} was made. Run it again.")
     feed = Feed(loaded.model, MediaStore(workspace), runtime)
     wanted = set(sample_ids)
     units = {each.id: each.units[-1] for each in benchmark.samples(record.split) if each.id in wanted and each.units}

@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,10 +42,16 @@ class Loaded:
     seed: int = 0
     seen: Seen = field(default_factory=dict)
     checkpoint: Checkpoint | None = None
+    parents: list[str] = field(default_factory=list)
+    """Before training, the `lineage` of what it starts from and of the models that it is built on."""
 
     @property
     def info(self) -> Info | None:
         return self.checkpoint.info if self.checkpoint else None
+
+    @property
+    def lineage(self) -> str:
+        return self.info.lineage if self.info else self.weights
 
 
 @dataclass
@@ -89,8 +95,9 @@ class ModelSource:
 
     def checkpoints(self, family: str | None, seed: int | None = None, edition: str | None = None) -> list[Checkpoint]:
         """Those trained here, one per seed. `family` is what precedes a split's slash, or None for any."""
-        newest = self._newest(family, seed, edition)
-        latest = max(newest.values(), key=lambda pair: pair[0].path.stat().st_mtime_ns)[1]
+        fitting = self._fitting(family, seed, edition)
+        _, latest = fitting[-1]
+        newest = {info.seed: (checkpoint, info) for checkpoint, info in fitting}
         for part in ("code", "annotations"):
             current = None, getattr(latest, part)
             if older := [str(seed) for seed, (_, info) in newest.items() if getattr(info, part) not in current]:
@@ -101,13 +108,12 @@ class ModelSource:
                 )
         return [newest[seed][0] for seed in sorted(newest)]
 
-    def first_checkpoint(self, family: str | None) -> Checkpoint:
-        """That of the lowest seed, for a job that takes only one."""
-        newest = self._newest(family, None, None)
-        return newest[min(newest)][0]
+    def first_checkpoint(self, family: str | None, edition: str | None = None) -> Checkpoint:
+        """The newest of the lowest seed, for a job that takes only one."""
+        return min(reversed(self._fitting(family, None, edition)), key=lambda pair: pair[1].seed)[0]
 
-    def _newest(self, family: str | None, seed: int | None, edition: str | None) -> dict[int, tuple[Checkpoint, Info]]:
-        """By seed. Several trainings that fit, and differ in more than that, are refused."""
+    def _fitting(self, family: str | None, seed: int | None, edition: str | None) -> list[tuple[Checkpoint, Info]]:
+        """The trainings that fit, oldest first. Those of several variants are refused."""
         found = [
             (checkpoint, info)
             for checkpoint, info in trained_in(self.workspace.checkpoints, self.entry.name)
@@ -123,7 +129,7 @@ class ModelSource:
             if edition in (None, info.edition) and self.synthetic in (None, info.synthetic)
         ]
         if not fitting:
-            raise self._untrained(seed, others=len(found))
+            raise self._untrained(seed, edition, others=len(found))
         variants = {digest(_variant(info)): (checkpoint, _variant(info)) for checkpoint, info in fitting}
         if len(variants) > 1:
             checkpoints, described = zip(*variants.values(), strict=True)
@@ -132,15 +138,16 @@ class ModelSource:
                 f"{self.entry.name} was trained here in several ways. Choose one with --checkpoint or --set:"
                 + "".join(f"\n  {checkpoint.path}  {difference}" for checkpoint, difference in rows)
             )
-        return {info.seed: (checkpoint, info) for checkpoint, info in fitting}
+        return fitting
 
-    def _untrained(self, seed: int | None, others: int) -> HarnessError:
+    def _untrained(self, seed: int | None, edition: str | None, others: int) -> HarnessError:
         entry = self.entry
         words = ["harness", "train", "--model", entry.spec, "--split", self.split.rpartition("/")[0] or "train"]
         if self.benchmark_name != next(iter(entry.benchmarks)):
             words += ["--benchmark", self.benchmark_name]
         words += [word for key, value in self.overrides.items() for word in ("--set", f"{key}={value}")]
         words += ["--seed", str(seed)] if seed else []
+        words += ["--edition", edition] if edition and others else []
         close = f" ({others} here have other settings, seeds or data)" if others else ""
         return HarnessError(
             f"No checkpoint of {entry.name} for {self.benchmark_name} {self.split} in {self.workspace.runs}{close}.\n"
@@ -159,7 +166,7 @@ class ModelSource:
             with seeded(seed or 0):
                 model = cls(settings, assets)
             # Its constructor may have loaded weights from anywhere.
-            identity, seen = self._lineage((assets, tensors_digest(model.state_dict())), {})
+            identity, seen = self._with_consulted((assets, tensors_digest(model.state_dict())), {})
             return Loaded(model.to(device).eval(), identity, assets.get("start"), seed or 0, seen)
         info = checkpoint.info
         if info and info.model != self.entry.name:
@@ -194,6 +201,7 @@ class ModelSource:
         setup = self.setup(init=start)
         model = cls(settings, to_builtins(cls.prepare(settings, setup)))
         inherited: Seen = {}
+        parents: list[str] = []
         parent = None
         if start in named:
             model.initialise(start, setup)
@@ -203,13 +211,13 @@ class ModelSource:
             load_weights(model, model.fit(weights), str(checkpoint.path), optional=cls.new_tensors)
             model.initialise("checkpoint", setup)
             parent, info = tensors_digest(weights), checkpoint.info
-            start = f"{info.model} trained on {info.benchmark} {info.split}" if info else checkpoint.path.name
-            inherited = info.seen if info else {}
+            start = f"{info.model} trained on {info.place}" if info else checkpoint.path.name
+            inherited, parents = (info.seen, [info.lineage]) if info else ({}, [parent])
         # Random values may differ in their last bits between machines, so the start is named and not hashed.
-        identity, seen = self._lineage((start, parent), inherited)
-        return Loaded(model, identity, start, seen=seen)
+        identity, seen = self._with_consulted((start, parent), inherited)
+        return Loaded(model, identity, start, seen=seen, parents=parents + [each.lineage for each in self.consulted])
 
-    def _lineage(self, own: object, seen: Seen) -> tuple[str, Seen]:
+    def _with_consulted(self, own: object, seen: Seen) -> tuple[str, Seen]:
         """A model's identity and training samples, with those of the models that it was built from."""
         others = self.consulted
         return digest(own, [other.weights for other in others]), merge_seen(seen, *(other.seen for other in others))
@@ -222,15 +230,12 @@ class ModelSource:
         name, _, path = reference.partition("=")
         entry = registry.model(name)
         benchmark = next(iter(entry.benchmarks))
-
-        def open_benchmark() -> Benchmark:
-            own = self.open_benchmark()
-            same_download = registry.benchmark(benchmark).dataset == registry.benchmark(own.name).dataset
-            data, edition = (own.data, own.edition) if same_download else (None, None)
-            return self.workspace.benchmark(benchmark, data, edition=edition)
-
+        own = self.open_benchmark()
+        same_download = registry.benchmark(benchmark).dataset == registry.benchmark(own.name).dataset
+        data, edition = (own.data, own.edition) if same_download else (None, None)
+        open_benchmark = partial(self.workspace.benchmark, benchmark, data, edition=edition)
         source = ModelSource(self.workspace, entry, benchmark, "train", open_benchmark, synthetic=self.synthetic)
-        checkpoint = Checkpoint.open(Path(path)) if path else source.first_checkpoint(None)
+        checkpoint = Checkpoint.open(Path(path)) if path else source.first_checkpoint(None, edition)
         self.consulted.append(source.load(checkpoint, torch.device("cpu")))
         return self.consulted[-1].model
 
@@ -259,7 +264,7 @@ def _refuse_other_variant(path: Path, entry: ModelEntry) -> None:
 
 
 def _variant(info: Info) -> dict[str, Any]:
-    return {"split": info.split, "edition": info.edition, "start": info.start, **info.settings}
+    return {"split": info.split, "edition": info.edition, "start": info.start, "parents": info.parents, **info.settings}
 
 
 def model_on_benchmark(

@@ -97,8 +97,8 @@ class Recording:
             "scoring": code_digest(type(self.benchmark)),
             "units": digest(units),
         }
-        if loaded.info and loaded.info.annotations:
-            record.hashes["training"] = loaded.info.annotations
+        if info := loaded.info:
+            record.hashes |= {"training": info.lineage, "trained_on": digest(info.annotations)}
         return record
 
     def _start(self, settings: Mapping[str, Any]) -> str | None:
@@ -109,12 +109,14 @@ class Recording:
         remarks = [info.start]
         place = info.benchmark, info.synthetic, info.split.rpartition("/")[0]
         if place != (benchmark.name, benchmark.synthetic, self.source.split.rpartition("/")[0]):
-            remarks.append(f"trained on {'synthetic ' * info.synthetic}{info.benchmark} {info.split}")
+            remarks.append(f"trained on {info.place}")
         elif info.edition != benchmark.edition:
             remarks.append(f"trained on edition {info.edition}")
-        for key, value in info.settings.items():
-            if value != settings[key] and key not in self.loaded.model.run_settings:
-                remarks.append(f"trained with {key} = {value}")
+        for key, value in settings.items():
+            if key not in info.settings:
+                remarks.append(f"trained before {key} was a setting")
+            elif value != info.settings[key] and key not in self.loaded.model.run_settings:
+                remarks.append(f"trained with {key} = {info.settings[key]}")
         return ", ".join(remarks)
 
     def _complete(self, run: Run, samples: Sequence[Sample], done: dict[str, Line]) -> None:

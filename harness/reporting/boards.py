@@ -144,7 +144,9 @@ def boards(runs: Sequence[Run], cited: bool = True) -> list[Board]:
             key, entry = digest(conditions(record)), replace(entry, method=Method(group))
             board = Board(record.benchmark, record.split, record.protocol, record.edition, record.synthetic, record.n)
         else:
-            key, entry = digest(record.benchmark, record.split), replace(entry, origin="server", given=_served(group))
+            # Ego4D's versions share their test sets and servers, but not their training sets.
+            key = digest(record.benchmark, record.split)
+            entry = replace(entry, origin="server", given=_served(group), traits={"Edition": record.edition})
             board = Board(record.benchmark, record.split, PUBLISHED)
         found.setdefault(key, board).entries.append(entry)
     result = _with_distinct_editions([_in_order(board) for board in found.values()])

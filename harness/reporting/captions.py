@@ -51,6 +51,8 @@ def caveats(boards: Sequence[Board]) -> Iterator[str]:
         yield "Server: a challenge server's score, as attached by the user."
     if any(entry.unreadable for entry in entries):
         yield "Unreadable samples are scored as wrong."
+    measured = ([run.record for entry in board.measured for run in entry.runs] for board in boards)
+    yield from dict.fromkeys(note for records in measured for note in wording.mismatches(records))
     estimates = (e.method.estimate(board.headline) for board in boards for e in board.entries if e.method)
     if any(estimate and estimate.recordings < FEW_RECORDINGS for estimate in estimates):
         yield f"Under {FEW_RECORDINGS} recordings: intervals and tests are rough."

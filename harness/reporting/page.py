@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -108,5 +107,5 @@ def _standing(standing: Standing | None) -> dict[str, Any] | None:
 
 
 def _history(run: Run) -> list[_Epoch]:
-    path = Path(run.record.checkpoint or "").parent / "history.jsonl"
-    return read_jsonl(path, _Epoch) if run.record.checkpoint and path.is_file() else []
+    path = run.checkpoint and run.checkpoint.with_name("history.jsonl")
+    return read_jsonl(path, _Epoch) if path and path.is_file() else []

@@ -1,9 +1,11 @@
 """How metrics, numbers and conditions are written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from harness import registry
 from harness.metrics.base import Metric
+from harness.runs.find import RESCORE, rescoring_needed
+from harness.runs.record import Record
 
 METRICS = {
     "accuracy": "Accuracy",
@@ -40,6 +42,14 @@ def slice_headings(benchmark: str, tags: Iterable[str]) -> dict[str, str]:
     """The tags in the benchmark's order, each with its heading."""
     declared, present = registry.benchmark(benchmark).load().slices, dict.fromkeys(tags)
     return {tag: declared.get(tag, "") for tag in [*declared, *present] if tag in present}
+
+
+def mismatches(records: Sequence[Record]) -> Iterator[str]:
+    """What differs between runs that are ranked or tested together, besides their methods."""
+    if rescoring_needed(records):
+        yield f"Scores may not be comparable: {RESCORE}"
+    if len({record.hashes.get("trained_on") for record in records} - {None}) > 1:
+        yield "The models were trained on different annotations."
 
 
 def number(value: float | None, decimals: int, sign: str = "") -> str:

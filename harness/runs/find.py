@@ -10,6 +10,8 @@ from harness.errors import HarnessError, UsageError, unknown
 from harness.hashing import digest
 from harness.runs.record import RECORD, Record, Run
 
+RESCORE = "the benchmark's code changed between the runs. `harness score RUN` scores an older one again."
+
 
 def all_runs(root: Path) -> list[Run]:
     """The finished runs in a runs folder, oldest first."""
@@ -42,27 +44,37 @@ def method(record: Record) -> dict[str, Any]:
 
 def group_by_seed(runs: Iterable[Run]) -> list[list[Run]]:
     """Groups of runs that differ only in seed. `runs` come oldest first."""
-    configurations: dict[str, dict[tuple[int, str], Run]] = {}
+    configurations: dict[str, dict[tuple[int | None, str], Run]] = {}
     for run in runs:
         record = run.record
         key = digest(conditions(record), sorted(method(record).items()))
-        # The same weights run again, as on another device, replace the earlier run.
-        configurations.setdefault(key, {})[record.seed, record.hashes.get("weights", "")] = run
+        # The same weights run again replace the earlier run: a checkpoint is one training under whatever seed.
+        seed = None if record.checkpoint else record.seed
+        configurations.setdefault(key, {})[seed, record.hashes.get("weights", "")] = run
     records = [run.record for members in configurations.values() for run in members.values()]
     groups = []
     for members in configurations.values():
         group = sorted(members.values(), key=lambda run: run.record.seed)
         if all(any(_repeats(later, run.record) for later in records) for run in group):
             continue
-        seeds = {run.record.seed for run in group}
-        if 1 < len(seeds) < len(group):
-            notice(
-                f"{group[0].record.model} has several runs under one seed, so its seeds are not averaged. "
-                "Delete the folders of those that are out of date."
-            )
-        # Nothing says which of two runs under one seed belongs with the other seeds.
-        groups += [group] if len(seeds) == len(group) else [[run] for run in group]
+        if obstacle := _not_averaged([run.record for run in group]):
+            notice(f"The seeds of {group[0].record.model} are not averaged: {obstacle}")
+        groups += [[run] for run in group] if obstacle or len({run.record.seed for run in group}) == 1 else [group]
     return groups
+
+
+def _not_averaged(records: Sequence[Record]) -> str | None:
+    seeds = {record.seed for record in records}
+    # Nothing says which of two runs under one seed belongs with the other seeds.
+    if 1 < len(seeds) < len(records):
+        return "it has several runs under one seed. Delete the folders of those that are out of date."
+    if len(seeds) > 1 and rescoring_needed(records):
+        return RESCORE
+    return None
+
+
+def rescoring_needed(records: Iterable[Record]) -> bool:
+    return len({record.hashes.get("scoring") for record in records}) > 1
 
 
 def _repeats(later: Record, earlier: Record) -> bool:
@@ -104,9 +116,14 @@ def find_each(
         meanings.append([named] if _folder(name, root) else group_by_seed(fitting))
         if not meanings[-1]:
             raise UsageError(f"{name} has no finished run on that benchmark, split and protocol in {root}.")
-    shared = set.intersection(*({digest(conditions(group[0].record)) for group in groups} for groups in meanings))
+
+    def place(group: list[Run]) -> str:
+        # Not the annotations: a name must never fall back to its run on labels that have since been corrected.
+        return digest(conditions(group[0].record) | {"annotations": None})
+
+    shared = set.intersection(*(set(map(place, groups)) for groups in meanings))
     return [
-        _only(name, [group for group in groups if digest(conditions(group[0].record)) in shared] or groups)
+        _only(name, [group for group in groups if place(group) in shared] or groups)
         for name, groups in zip(names, meanings, strict=True)
     ]
 
@@ -168,7 +185,7 @@ def _named(name: str | Path | Run, root: Path) -> list[Run]:
 def labels(records: Sequence[Record], names: Sequence[str] | None = None) -> list[str]:
     """Each model's name, followed by just enough to tell it from the others of that name."""
     names = list(names or (record.model for record in records))
-    for describe in (lambda record: record.settings, method, _described):
+    for describe in (lambda record: record.settings, lambda record: {"start": record.start}, method, _described):
         names = told_apart(names, [describe(record) for record in records])
     return names
 

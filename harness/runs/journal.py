@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -36,7 +37,7 @@ def locked(folder: Path) -> Iterator[None]:
 def name_of(record: Record, variant: object) -> str:
     """The name of a run's folder. `variant` is whatever else tells it from other runs."""
     title = record.model, Path(record.benchmark).stem, record.split, f"seed{record.seed}"
-    identity = digest(title, record.protocol, record.edition, record.settings, record.hashes, variant)
+    identity = digest(title, record.benchmark, record.protocol, record.edition, record.settings, record.hashes, variant)
     return f"{slug(*title)}-{identity[:8]}"
 
 
@@ -50,8 +51,17 @@ def claim(stem: Path, record: Record, reusable: Callable[[Record], bool]) -> Run
             return run
         run = Run.open(folder)
         if run.record.status != "complete" or reusable(run.record):
+            _make_newest(run, stem, record.created)
             return run
     raise AssertionError
+
+
+def _make_newest(run: Run, stem: Path, now: datetime) -> None:
+    """The newest of like runs stands for them, and after an edit is undone that must be this one again."""
+    alike = (Run.open(path.parent) for path in stem.parent.glob(f"{stem.name.rpartition('-')[0]}-*/{RECORD}"))
+    if any(other.record.created > run.record.created for other in alike):
+        run.record.created = now
+        run.save()
 
 
 def resume(folder: Path, stamps: Mapping[str, str], reading: Callable[[set[str]], set[str]]) -> dict[str, Line]:

@@ -7,6 +7,7 @@ samples.jsonl      each sample's recording, slices, query, target and measures, 
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -65,9 +66,11 @@ class Record(Struct, kw_only=True):
     """The question set or dataset version."""
     synthetic: bool
     data: str
+    home: str | None = None
+    """The runs folder that it was made in. If that has been moved or copied, `data` and `checkpoint` may have too."""
     hashes: dict[str, str] = {}
-    """`annotations` covers ids, queries and targets, and `training` those that were trained on. Also `weights`,
-    `code`, `media` and `predictions`."""
+    """`annotations` covers ids, queries and targets, and `trained_on` those of the training. `training` covers all
+    of a training but its seed. Also `weights`, `code`, `scoring`, `media` and `predictions`."""
     precision: str | None = None
     device: str | None = None
     versions: dict[str, str] = {}
@@ -113,7 +116,24 @@ class Run:
         return cls(Path(folder), parse_versioned(read_bytes(path), Record, path, FORMAT))
 
     def save(self) -> None:
+        self.record.home = self.record.home or str(self.folder.resolve().parent)
         write_json(self.folder / RECORD, self.record)
+
+    @property
+    def data(self) -> Path | None:
+        """The folder to open its benchmark in again. None for a table, or if it is gone: harness.toml then says."""
+        folder = self._moved_along(self.record.data)
+        return folder if folder.is_dir() and not registry.benchmark(self.record.benchmark).data else None
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return self._moved_along(self.record.checkpoint) if self.record.checkpoint else None
+
+    def _moved_along(self, path: str) -> Path:
+        """What now lies where `path` lay, seen from the runs folder; or else `path` itself."""
+        here = self.folder.resolve().parent
+        moved = (here / os.path.relpath(path, self.record.home or here)).resolve()
+        return moved if moved.exists() else Path(path)
 
     @property
     def metrics(self) -> dict[str, float | None]:
