@@ -202,7 +202,7 @@ def test_what_a_parent_saw_is_not_forgotten_when_its_rows_get_other_numbers(rows
 
 
 def test_a_table_may_not_hold_one_question_in_train_and_test(rows):
-    divide([*rows, rows[0]])
+    divide([*rows, rows[0].replace("Who?", "who?")])
     assert "train also holds 1 of the questions of test" in harness.check(TABLE).problems[0]
     with pytest.raises(HarnessError, match="9 is 1"):
         train()

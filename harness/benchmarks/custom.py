@@ -72,14 +72,16 @@ class Custom(OpenQuestions):
         return list(self._samples[split])
 
     def _refuse_leak(self) -> None:
-        trained = {(sample.units, sample.query): sample.id for sample in self._samples["train"]}
+        def content(sample: Sample) -> object:
+            return sample.units, sample.content_key()
+
+        trained = {content(sample): sample.id for sample in self._samples["train"]}
         for split, samples in self._samples.items():
-            repeats = [each for each in samples if split != "train" and (each.units, each.query) in trained]
-            if repeats:
-                pairs = [f"{each.id} is {trained[each.units, each.query]}" for each in repeats]
+            repeats = [f"{each.id} is {trained[content(each)]}" for each in samples if content(each) in trained]
+            if repeats and split != "train":
                 raise HarnessError(
                     f"{self.data}: train also holds {len(repeats):,} of the questions of {split}, on the same video "
-                    f"(by id, {first_few(pairs)}). Remove them from one side, or a trained model is scored on them."
+                    f"(by id, {first_few(repeats)}). Remove them from one side, or a trained model is scored on them."
                 )
 
     def parse(self, value: Any, sample: Sample) -> Any:

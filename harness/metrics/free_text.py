@@ -69,7 +69,8 @@ def same_meaning(prediction: str, target: Answer) -> bool:
 def same_kind(prediction: str, target: Answer) -> bool:
     """Where annotators number the objects of a kind, as in watermelon1. Nothing in the video shows that digit."""
     said, expected = (_INSTANCE.sub(r"\1", text) for text in (prediction, target.text))
-    return same_meaning(prediction, target) or same_meaning(said, Answer(expected))
+    numbered = (said, expected) != (prediction, target.text)
+    return same_meaning(prediction, target) or (numbered and same_meaning(said, Answer(expected)))
 
 
 FREE_TEXT_ACCURACY = Percentage("accuracy", score=same_meaning)
