@@ -42,7 +42,10 @@ NOT_RUN = {
 # What a page takes to have been done.
 BEFORE = {
     "README.md": "harness demo",
-    "examples/README.md": "harness train --model pnr-i3d; harness train --model oscc-i3d",
+    **dict.fromkeys(
+        ["examples/README.md", "docs/translators.md"],
+        "for model in pnr-i3d oscc-i3d; do harness train --model $model --data EGO4D; done",
+    ),
     "docs/clusters.md": "harness train --model mfas --split indirect --runs shared",
     "docs/commands.md": "harness demo .",
     "docs/snapshots.md": "harness run --model most-likely --split indirect",
