@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 import harness
@@ -26,3 +30,13 @@ def test_the_demo_leaves_a_real_workspace_alone(tmp_path, cli):
     assert "already a workspace" in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["harness.toml"]
     assert "is a file" in cli("demo", tmp_path / "harness.toml").err
+
+
+def test_synthetic_videos_do_not_depend_on_what_lies_in_memory(tmp_path):
+    code = "import pathlib, sys; from harness.synthetic import egotaskqa as e; e.write(pathlib.Path(sys.argv[1]), True)"
+    written = []
+    for filler in ("1", "165"):
+        subprocess.run([sys.executable, "-c", code, tmp_path / filler], env=os.environ | {"MALLOC_PERTURB_": filler})
+        written.append([path.read_bytes() for path in sorted((tmp_path / filler).rglob("*.mp4"))])
+    assert written[0]
+    assert written[0] == written[1]

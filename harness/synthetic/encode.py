@@ -33,6 +33,8 @@ def write_video(
     """`pictures` are RGB bytes [height, width, 3] with even sides; `audio` is mono, from -1 to 1."""
     path.parent.mkdir(parents=True, exist_ok=True)
     quick = {"preset": "veryfast", "g": "30"} | ({"qp": "0"} if _lossless.get() else {"crf": "20"})
+    # With AVX-512, x264 otherwise gives other pictures from one run to the next.
+    quick["x264-params"] = "cpu-independent=1"
     # Lossless video stays in RGB, because the conversion to YUV and back differs between processors.
     codec, pixels, audio_codec = ("libx264rgb", "rgb24", "alac") if _lossless.get() else (codec, "yuv420p", "aac")
     with av.open(f"file:{path}", "w") as container:
