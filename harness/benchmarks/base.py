@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness.errors import HarnessError, UsageError, unknown
 from harness.samples import Sample
+from harness.splits import with_part
 
 if TYPE_CHECKING:
     from harness.media.view import View
@@ -118,10 +119,9 @@ class Benchmark:
 
     def sibling(self, split: str, part: str) -> str:
         """The train, val or test part that goes with `split`."""
-        family, slash, _ = split.rpartition("/")
-        if family + slash + part not in self.splits:
+        if (name := with_part(split, part)) not in self.splits:
             raise HarnessError(f"{self.name} has no {part} split. Its splits are: {', '.join(self.splits)}.")
-        return family + slash + part
+        return name
 
     def samples(self, split: str) -> list[Sample]:
         """`read`, checked: a split has samples, and each has an id of its own."""

@@ -9,6 +9,7 @@ from harness.console import notice
 from harness.engine.checkpoint import Checkpoint
 from harness.errors import UsageError
 from harness.runs.record import Run
+from harness.splits import family
 from harness.workspace import PathLike, Workspace
 
 
@@ -52,7 +53,7 @@ def run(
     if checkpoint is not None:
         checkpoints = [Checkpoint.open(checkpoint)]
     elif entry.load().trains():
-        checkpoints = [*source.checkpoints(split.rpartition("/")[0], seed, edition)]
+        checkpoints = [*source.checkpoints(family(split), seed, edition)]
     else:
         checkpoints = [None]
     runtime = Runtime.start(device, precision, distributed)

@@ -16,6 +16,7 @@ from harness.files import read_bytes, read_jsonl, replacing, slug, to_json, writ
 from harness.hashing import digest
 from harness.runs.record import parse_versioned
 from harness.samples import Sample
+from harness.splits import family, with_part
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +146,7 @@ def _last_asked(path: Path) -> bytes:
 
 def origin(benchmark: Benchmark, split: str) -> str:
     """Names the division into train, val and test that `split` belongs to."""
-    return " ".join(filter(None, [benchmark.name, benchmark.edition, split.rpartition("/")[0]]))
+    return " ".join(filter(None, [benchmark.name, benchmark.edition, family(split)]))
 
 
 def merge_seen(*records: Seen) -> Seen:
@@ -159,7 +160,7 @@ def merge_seen(*records: Seen) -> Seen:
 
 def refuse_if_seen(seen: Seen, source: object, benchmark: Benchmark, split: str, samples: Sequence[Sample]) -> None:
     keys = {sample.id: sample.content_key() for sample in samples} if seen else {}
-    train = split.removesuffix(split.rpartition("/")[2]) + "train"
+    train = with_part(split, "train")
     for trained_on, trained in seen.items():
         known = set(trained.values())
         repeated = {id: key for id, key in keys.items() if key in known}

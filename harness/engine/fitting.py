@@ -23,6 +23,7 @@ from harness.runs.journal import locked
 from harness.runs.scoring import annotations_digest, is_labelled
 from harness.samples import Sample
 from harness.settings import Recipe
+from harness.splits import with_part
 from harness.workspace import CONFIG, PathLike
 
 
@@ -45,7 +46,7 @@ class Fitting:
         if configured and runtime.leads and not benchmark.synthetic:
             notice(f"Settings from {CONFIG}: {' '.join(f'{key}={value}' for key, value in configured.items())}")
         samples = benchmark.samples(source.split)
-        val_split = source.split.removesuffix("train") + "val"
+        val_split = with_part(source.split, "val")
         val = benchmark.samples(val_split) if val_split in benchmark.splits else []
         val = val if is_labelled(val) else []
 

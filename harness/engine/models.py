@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from msgspec.structs import asdict
 
-from harness import registry
+from harness import registry, splits
 from harness.engine.checkpoint import Checkpoint, Info, Seen, merge_seen, trained_in
 from harness.engine.feed import plain_views
 from harness.engine.runtime import placing_weights, seeded
@@ -117,7 +117,7 @@ class ModelSource:
         found = [
             (checkpoint, info)
             for checkpoint, info in trained_in(self.workspace.checkpoints, self.entry.name)
-            if info.benchmark == self.benchmark_name and family in (None, info.split.rpartition("/")[0])
+            if info.benchmark == self.benchmark_name and family in (None, splits.family(info.split))
             if info.file in (None, self.file)
         ]
         settings = to_builtins(asdict(self.settings()))
@@ -142,7 +142,7 @@ class ModelSource:
 
     def _untrained(self, seed: int | None, edition: str | None, others: int) -> HarnessError:
         entry = self.entry
-        words = ["harness", "train", "--model", entry.spec, "--split", self.split.rpartition("/")[0] or "train"]
+        words = ["harness", "train", "--model", entry.spec, "--split", splits.family(self.split) or "train"]
         if self.benchmark_name != next(iter(entry.benchmarks)):
             words += ["--benchmark", self.benchmark_name]
         words += [word for key, value in self.overrides.items() for word in ("--set", f"{key}={value}")]

@@ -24,6 +24,7 @@ from harness.runs import journal
 from harness.runs.record import Line, Record, Run
 from harness.runs.scoring import finish, is_labelled, is_whole, new_record
 from harness.samples import Prediction, Sample, Unit
+from harness.splits import family
 
 
 @dataclass
@@ -107,8 +108,8 @@ class Recording:
         if not info:
             return self.loaded.start
         remarks = [info.start]
-        place = info.benchmark, info.synthetic, info.split.rpartition("/")[0]
-        if place != (benchmark.name, benchmark.synthetic, self.source.split.rpartition("/")[0]):
+        place = info.benchmark, info.synthetic, family(info.split)
+        if place != (benchmark.name, benchmark.synthetic, family(self.source.split)):
             remarks.append(f"trained on {info.place}")
         elif info.edition != benchmark.edition:
             remarks.append(f"trained on edition {info.edition}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.reporting import papers, wording
 from harness.reporting.boards import Board
 from harness.reporting.grid import Table
-from harness.runs.find import part
+from harness.splits import part
 from harness.stats.inference import FEW_RECORDINGS
 
 BEHIND, INTERVAL, RANK = "▽", "95% interval", "Rank"

@@ -10,7 +10,7 @@ from harness.reporting import papers, wording
 from harness.reporting.boards import Board, Entry, Score, Standing
 from harness.reporting.captions import BEHIND, INTERVAL, RANK, captioned
 from harness.reporting.grid import Block, Cell, Heading, Table
-from harness.runs.find import part
+from harness.splits import family, part
 from harness.stats.method import ALL, Column
 
 LAYOUTS = ("main", "ablation", "slices")
@@ -56,7 +56,7 @@ def _by_method(layout: str, boards: Sequence[Board], traits: Callable[[Board, En
 
     rows = [row for block in blocks.values() for row in block]
     families = sorted({_family(board) for board in boards})
-    scores = [Heading(name, family) for family in families for name in [*main_columns(boards[0]), INTERVAL, RANK]]
+    scores = [Heading(name, group) for group in families for name in [*main_columns(boards[0]), INTERVAL, RANK]]
     others = [heading for heading in dict.fromkeys(heading for row in rows for heading in row) if heading not in scores]
     headings = [h for h in others + scores if _worth_showing(h.name, (row.get(h, Cell()).text for row in rows))]
     title = "ablation" if layout == "ablation" else "results"
@@ -77,7 +77,7 @@ def _block_key(board: Board) -> Hashable:
 
 
 def _family(board: Board) -> str:
-    return board.split.rpartition("/")[0].capitalize()
+    return family(board.split).capitalize()
 
 
 def _method_rows(boards: Sequence[Board], traits: Callable[[Board, Entry], dict[str, str]]) -> list[Row]:

@@ -9,6 +9,7 @@ from harness.console import notice
 from harness.errors import HarnessError, UsageError, unknown
 from harness.hashing import digest
 from harness.runs.record import RECORD, Record, Run
+from harness.splits import part
 
 RESCORE = "the benchmark's code changed between the runs. `harness score RUN` scores an older one again."
 
@@ -231,10 +232,6 @@ def matches(placed: Placed, benchmark: str | None, split: str | None, protocol: 
         and (split is None or split.lower() in (placed.split, placed.split.removesuffix("/test"), part(placed.split)))
         and protocol in (None, placed.protocol)
     )
-
-
-def part(split: str) -> str:
-    return split.rpartition("/")[2]
 
 
 def differences(variants: list[dict[str, Any]]) -> list[str]:
