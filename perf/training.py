@@ -1,6 +1,5 @@
 """Training full-size MFAS through `harness.train`, with the paper's batches and with batches grouped by clip."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +17,6 @@ def measure(scratch: Path, device: str) -> Iterator[tuple[str, float, str]]:
         checkpoint = harness.train(
             "mfas", "indirect", data=data, init="random", settings=settings, device=device, compile=device == "cuda"
         )
-        last = json.loads(checkpoint.path.with_name("history.jsonl").read_text().splitlines()[-1])
+        last = checkpoint.history.iloc[-1]
         shutil.rmtree(checkpoint.path.parent)
         yield f"MFAS training, second epoch, batch_size={size} group={group}", count / last["seconds"], "questions/s"

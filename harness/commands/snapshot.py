@@ -125,7 +125,7 @@ def _repeated(wanted: Wanted, root: Path, scratch: Path) -> Iterator[tuple[str, 
         record, data = run.record, run.data
         if not wanted(record.model, record.benchmark):
             continue
-        if "code" in record.hashes:
+        if not record.from_file:
             shutil.copytree(run.folder, scratch / run.folder.name)
             run = harness.run(
                 record.target or record.model,

@@ -19,7 +19,7 @@ from harness.files import remove_scratch, slug, to_builtins
 from harness.hashing import digest, file_stamp
 from harness.media.store import MediaStore
 from harness.model import Model
-from harness.runs.journal import locked
+from harness.runs.journal import locked, namesakes
 from harness.runs.scoring import annotations_digest, is_labelled
 from harness.samples import Sample
 from harness.settings import Recipe
@@ -108,8 +108,8 @@ class Fitting:
 
     def _train(self, model: Model, info: Info, folder: Path, samples: Sequence[Sample], val: Sequence[Sample]) -> None:
         if self.runtime.leads and not (folder / STATE).exists():
-            for state in folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{STATE}"):
-                notice(f"Not resuming {state.parent}: its settings, code or data differ, or the data was copied.")
+            for other in namesakes(folder, STATE):
+                notice(f"Not resuming {other}: its settings, code or data differ, or the data was copied.")
         info.precision = saved_precision(folder) or info.precision
         runtime = replace(self.runtime, precision=info.precision)
         with placing_weights():

@@ -43,7 +43,7 @@ def look(feed: Feed, unit: Unit) -> Seen | None:
 def seen(run: Run, sample_ids: Iterable[str]) -> dict[str, Seen]:
     """For each sample, what the run's model saw of its last unit. It needs the run's checkpoint and videos."""
     record, workspace = run.record, Workspace.open(run.folder.parent)
-    if "code" not in record.hashes:
+    if record.from_file:
         raise HarnessError(f"{run.folder} was scored from a file, so what its model saw is not known.")
     names_code = ".py:" in str((record.target, record.benchmark, record.settings))
     if names_code and not run.folder.resolve().is_relative_to(Workspace.open().runs.resolve()):

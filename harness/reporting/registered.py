@@ -18,10 +18,11 @@ import harness
 from harness import registry
 from harness.console import progress
 from harness.engine.checkpoint import FILE, Info, save_checkpoint
-from harness.engine.models import model_on_benchmark
+from harness.engine.models import ModelSource, model_on_benchmark
 from harness.engine.runtime import seeded
 from harness.files import read_bytes, slug, to_builtins, write_bytes
 from harness.hashing import seed_from
+from harness.model import Model
 from harness.runs.record import Run
 from harness.synthetic.encode import lossless
 from harness.synthetic.workspace import write_config, write_part
@@ -79,30 +80,36 @@ def _prepare(model: str, benchmark: str) -> tuple[str, Path | None]:
 
 def _checkpoint(model: str, benchmark: str, split: str) -> Path:
     workspace, cls = Workspace.open(), registry.model(model).load()
-    source, opened = model_on_benchmark(workspace, model, benchmark, split, "val", None)
+    source, _ = model_on_benchmark(workspace, model, benchmark, split, "val", None)
     settings = source.settings()
     with seeded(0):
         network = cls(settings, to_builtins(cls.prepare(settings, source.setup(init="random"))))
     with torch.no_grad():
         for name, parameter in network.named_parameters():
             parameter.copy_(_drawn(name, parameter.shape))
+    path = workspace.checkpoints / slug(model, benchmark) / FILE
+    save_untrained(path, network, source, "drawn from the tensors' names")
+    return path
+
+
+def save_untrained(path: Path, network: Model, source: ModelSource, start: str) -> None:
+    """As a checkpoint of synthetic data that has seen no sample."""
+    benchmark = source.open_benchmark()
     info = Info(
-        model=model,
-        settings=to_builtins(asdict(settings)),
+        model=source.entry.name,
+        settings=to_builtins(asdict(network.settings)),
         assets=network.assets,
         seed=0,
-        start="drawn from the tensors' names",
-        benchmark=benchmark,
-        split=opened.sibling(split, "train"),
-        edition=opened.edition,
+        start=start,
+        benchmark=benchmark.name,
+        split=benchmark.sibling(source.split, "train"),
+        edition=benchmark.edition,
         synthetic=True,
         seen={},
-        precision="float32",
+        precision="fp32",
         ranks=1,
     )
-    path = workspace.checkpoints / slug(model, benchmark) / FILE
     save_checkpoint(path, network.state_dict(), info)
-    return path
 
 
 def _drawn(name: str, shape: torch.Size) -> torch.Tensor:

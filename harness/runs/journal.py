@@ -41,6 +41,11 @@ def name_of(record: Record, variant: object) -> str:
     return f"{slug(*title)}-{identity[:8]}"
 
 
+def namesakes(folder: Path, holding: str) -> Iterator[Path]:
+    """The folders that hold this file and are named as `folder` is, up to the digest that ends its name."""
+    return (path.parent for path in folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{holding}"))
+
+
 def claim(stem: Path, record: Record, reusable: Callable[[Record], bool]) -> Run:
     """The run to reuse or to go on with, or else a new one. A finished run that cannot be reused is left alone."""
     for number in itertools.count(1):
@@ -58,8 +63,7 @@ def claim(stem: Path, record: Record, reusable: Callable[[Record], bool]) -> Run
 
 def _make_newest(run: Run, stem: Path, now: datetime) -> None:
     """The newest of like runs stands for them, and after an edit is undone that must be this one again."""
-    alike = (Run.open(path.parent) for path in stem.parent.glob(f"{stem.name.rpartition('-')[0]}-*/{RECORD}"))
-    if any(other.record.created > run.record.created for other in alike):
+    if any(Run.open(folder).record.created > run.record.created for folder in namesakes(stem, RECORD)):
         run.record.created = now
         run.save()
 

@@ -85,6 +85,11 @@ class Record(Struct, kw_only=True):
     slices: dict[str, dict[str, int | float | None]] = {}
     remarks: list[str] = []
 
+    @property
+    def from_file(self) -> bool:
+        """Whether its predictions were made elsewhere, so that there is no model to run again."""
+        return "code" not in self.hashes
+
 
 class Line(Struct, omit_defaults=True):
     id: str
