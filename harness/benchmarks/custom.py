@@ -72,13 +72,13 @@ class Custom(OpenQuestions):
         return list(self._samples[split])
 
     def _refuse_leak(self) -> None:
-        def content(sample: Sample) -> object:
-            return sample.units, sample.content_key()
-
-        trained = {content(sample): sample.id for sample in self._samples["train"]}
-        for split, samples in self._samples.items():
-            repeats = [f"{each.id} is {trained[content(each)]}" for each in samples if content(each) in trained]
-            if repeats and split != "train":
+        contents = {
+            split: [((sample.units, sample.content_key()), sample.id) for sample in samples]
+            for split, samples in self._samples.items()
+        }
+        trained = dict(contents.pop("train"))
+        for split, held_out in contents.items():
+            if repeats := [f"{id} is {trained[content]}" for content, id in held_out if content in trained]:
                 raise HarnessError(
                     f"{self.data}: train also holds {len(repeats):,} of the questions of {split}, on the same video "
                     f"(by id, {first_few(repeats)}). Remove them from one side, or a trained model is scored on them."
