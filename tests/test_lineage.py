@@ -63,25 +63,36 @@ def answer(name, right):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "message"),
     [
-        ("toy.py", "Dropout(0.2)", "Dropout(0.5)"),
-        ("toy.py", "    sign: int = 1\n", "    sign: int = 1\n    smoothing: float = 0.1\n"),
-        (TABLE, "Who0", "nobody"),
-        (TABLE, "0.mp4,Who?", "1.mp4,Who?"),
+        (("toy.py", "Dropout(0.2)", "Dropout(0.5)"), "code changed between"),
+        (("toy.py", "    sign: int = 1\n", "    sign: int = 1\n    smoothing: float = 0.1\n"), "several ways"),
+        ((TABLE, "Who0", "nobody"), "annotations changed between"),
+        ((TABLE, "0.mp4,Who?", "1.mp4,Who?"), "annotations changed between"),
     ],
 )
-def test_seeds_from_before_and_after_an_edit_are_not_one_method(change):
+def test_seeds_from_before_and_after_an_edit_are_not_one_method(change, message):
     before = train(0)
     edit(*change)
     after = train(1)
-    with pytest.raises(HarnessError, match=r"changed between|several ways"):
+    with pytest.raises(HarnessError, match=message):
         run()
     run(before), run(after)
     assert seeds() == [1, 1]
     assert ("different annotations" in str(harness.table(cited=False))) == (change[0] == TABLE)
     run(train(0))
     assert sorted(seeds()) == [1, 2]
+
+
+def test_seeds_run_together_again_once_the_same_code_has_trained_each():
+    for seed in (0, 1):
+        train(seed)
+    edit("toy.py", "Dropout(0.2)", "Dropout(0.5)")
+    train(0)
+    with pytest.raises(HarnessError, match="changed between"):
+        run()
+    train(1)
+    assert len(run().other_seeds) == 1
 
 
 def test_seeds_are_one_method_if_their_starts_differ_only_in_seed():
